@@ -1,0 +1,5 @@
+import sys
+
+from taijax.cli import main
+
+sys.exit(main())

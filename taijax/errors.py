@@ -1,0 +1,115 @@
+"""Taichi's exception classes, and the source spans that their messages point at."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NoReturn, Self
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of one source line, and the call through which its function was inlined."""
+
+    file: str
+    line: int
+    function: str
+    text: str
+    start: int
+    end: int
+    caller: Span | None = None
+
+    def quote(self) -> str:
+        """The line, with carets under the span."""
+        indent = len(self.text) - len(self.text.lstrip())
+        before, marked = self.text[indent : self.start], self.text[self.start : self.end]
+        carets = " " * _columns(before) + "^" * max(1, _columns(marked))
+        return f"    {self.text.strip()}\n    {carets}".replace("\t", " ")
+
+    def explain(self, cause: str) -> str:
+        lines = [f"{self.file}:{self.line}: in {self.function}: {cause}", self.quote()]
+        call = self.caller
+        while call:
+            lines += [f"{call.file}:{call.line}: called from {call.function}", call.quote()]
+            call = call.caller
+        return "\n".join(lines)
+
+
+def _columns(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+class TaichiError(Exception):
+    """A mistake in the user's program. `span` is set once the line at fault is known."""
+
+    def __init__(self, cause: str = "", span: Span | None = None) -> None:
+        super().__init__(span.explain(cause) if span else cause)
+        self.cause, self.span = cause, span
+
+    def at(self, span: Span) -> Self:
+        return self if self.span else type(self)(self.cause, span)
+
+
+class TaichiCompilationError(TaichiError):
+    """A kernel could not be translated."""
+
+
+class TaichiSyntaxError(TaichiCompilationError, SyntaxError):
+    """Python that is not part of the kernel language, or not allowed where it stands."""
+
+
+class TaichiNameError(TaichiCompilationError, NameError):
+    """A name that no enclosing scope defines."""
+
+
+class TaichiTypeError(TaichiCompilationError, TypeError):
+    """An operand of the wrong type or shape."""
+
+
+class TaichiIndexError(TaichiCompilationError, IndexError):
+    """An index known to be wrong at compile time."""
+
+
+class TaichiRuntimeError(TaichiError, RuntimeError):
+    """A launch, or a use of a field from Python, went wrong."""
+
+
+class TaichiRuntimeTypeError(TaichiRuntimeError, TypeError):
+    """A kernel was given an argument that does not fit its parameter."""
+
+
+class TaichiValueError(TaichiRuntimeTypeError, ValueError):
+    """An array of the wrong element type, rank or shape."""
+
+
+class TaichiAssertionError(TaichiRuntimeError, AssertionError):
+    """An `assert` failed in debug mode."""
+
+
+class UndefinedBehaviour(TaichiAssertionError):
+    """A running kernel did something that has no meaning, such as storing out of bounds."""
+
+
+class NotBuiltError(TaichiCompilationError, NotImplementedError):
+    """A part of Taichi that taijax does not have yet."""
+
+
+class _NameNotBuiltError(NotBuiltError, AttributeError):
+    """As an `AttributeError`, it lets `hasattr` probe for a feature."""
+
+
+def not_built(feature: str) -> NoReturn:
+    raise NotBuiltError(f"{feature} is not built yet in taijax")
+
+
+def missing_names(namespace: str, planned: Iterable[str]) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__`, which tells Taichi's names that are still to come from typos."""
+    planned = frozenset(planned)
+
+    def missing(name: str) -> NoReturn:
+        if name in planned:
+            raise _NameNotBuiltError(f"{namespace}.{name} is not built yet in taijax")
+        raise AttributeError(f"{namespace} has no attribute {name!r}")
+
+    return missing

@@ -1,0 +1,221 @@
+"""Run-time values as Python objects, and the references that can be assigned to."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from taijax.errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
+from taijax.frontend import typed
+from taijax.frontend.builder import current
+from taijax.frontend.operand import Operand
+from taijax.ir import nodes as ir
+from taijax.ir.ops import OPS
+from taijax.types.compound import TensorType, Type, resolve_scalar
+from taijax.types.scalar import ScalarType
+
+NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_READ_ONLY = "this is read-only: copy an argument or a loop index into a variable to change it"
+
+
+def lower(value: Any, dtype: ScalarType | None = None) -> ir.Value:
+    """The IR value of a number, a run-time value or nested sequences of them, as `dtype` if given.
+
+    A literal of the same kind as `dtype` takes that type directly, without passing through the default.
+    """
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Expr):
+        lowered = value.value
+    elif isinstance(value, int | float):
+        direct = dtype and dtype.bits > 1 and dtype.is_float == isinstance(value, float)
+        lowered = typed.literal(value, dtype if direct else None)
+    elif isinstance(value, Operand | list | tuple):
+        shape, scalars = flatten(value)
+        if len(shape) > 2 or not scalars:
+            raise TaichiTypeError(f"a vector or a matrix cannot have shape {shape}")
+        lowered = typed.compose([lower(scalar, dtype) for scalar in scalars], shape)
+    else:
+        raise TaichiTypeError(f"a number, vector or matrix is needed here, not {type(value).__name__}")
+    return typed.cast(lowered, dtype) if dtype else lowered
+
+
+def flatten(value: Any) -> tuple[tuple[int, ...], list[Any]]:
+    """The shape of nested sequences and tensors, and their scalars row by row."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.ravel().tolist()
+    if isinstance(value, Operand):
+        return value.get_shape(), value._components()
+    if not isinstance(value, list | tuple | range):
+        return (), [value]
+    rows = [flatten(row) for row in value]
+    shapes = {shape for shape, _ in rows}
+    if len(shapes) > 1:
+        raise TaichiTypeError("the rows of a matrix must have the same length")
+    return (len(rows), *max(shapes, default=())), [scalar for _, row in rows for scalar in row]
+
+
+class Expr(Operand):
+    """A scalar, vector or matrix that is known only when the kernel runs."""
+
+    _precedence = 2
+    __array_ufunc__ = None  # Makes `np.float64(2) * expr` come to us.
+
+    def __init__(self, value: ir.Value) -> None:
+        self._value, self.type = value, value.type
+
+    @property
+    def value(self) -> ir.Value:
+        return self._value
+
+    @property
+    def dtype(self) -> ScalarType:
+        return self.type.dtype
+
+    @classmethod
+    def _apply(cls, op: str, *operands: Any) -> Expr:
+        return Expr(typed.operate(op, *map(lower, operands)))
+
+    @classmethod
+    def _compose(cls, rows: list[Any]) -> Expr:
+        return Expr(lower(rows))
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self.type.shape
+
+    def cast(self, dtype: object) -> Expr:
+        return Expr(typed.cast(self.value, resolve_scalar(dtype)))
+
+    def constant(self) -> ir.Scalar:
+        value = self.value
+        if not isinstance(value, ir.Const):
+            raise TaichiTypeError(
+                "a value known only at run time is used where Python needs one at compile time: "
+                "in ti.static(), a list index or a plain Python function"
+            )
+        return value.value
+
+    def __bool__(self) -> bool:
+        return bool(self.constant())
+
+    def __float__(self) -> float:
+        return float(self.constant())
+
+    def __index__(self) -> int:
+        return int(Expr(typed.index(self.value)).constant())
+
+    def __repr__(self) -> str:
+        return f"<run-time {self.type}>"
+
+    def __getitem__(self, key: Any) -> Expr:
+        keys = subscripts(key)
+        if len(keys) != self.ndim or not keys:
+            raise TaichiIndexError(f"a value of type {self.type} takes {self.ndim} indices, not {len(keys)}")
+        axes = [range(extent)[k] if isinstance(k, slice) else k for k, extent in zip(keys, self.type.shape)]
+        shape = tuple(len(axis) for axis in axes if isinstance(axis, range | list))
+        points = itertools.product(*(axis if isinstance(axis, range | list) else [axis] for axis in axes))
+        parts = [self._component([lower(at) for at in point]) for point in points]
+        return self._selection(parts, shape) if shape else parts[0]
+
+    def _component(self, at: Sequence[ir.Value]) -> Expr:
+        return Expr(typed.extract(self.value, at))
+
+    def _selection(self, parts: list[Expr], shape: tuple[int, ...]) -> Expr:
+        return Expr(typed.compose([part.value for part in parts], shape))
+
+    def store(self, value: Any) -> None:
+        raise TaichiSyntaxError(_READ_ONLY)
+
+    def atomic(self, op: str, operand: Any) -> Expr:
+        raise TaichiSyntaxError(_READ_ONLY)
+
+    def fill(self, value: Any) -> None:
+        self.store(value)
+
+
+def subscripts(key: Any) -> list[Any]:
+    """One entry for each axis: `x[I, k]` spreads the vector `I`, and `x[None]` has none."""
+    keys = key if isinstance(key, tuple) else () if key is None else (key,)
+    return [at for k in keys for at in (k if isinstance(k, Operand) and k.ndim else [k])]
+
+
+class Reference(Expr):
+    """Something that can be assigned to. Each use of its value reads it anew."""
+
+    def __init__(self, kind: Type) -> None:
+        self.type = kind
+
+    def _selection(self, parts: list[Expr], shape: tuple[int, ...]) -> Expr:
+        return _Selection(parts, shape)
+
+    def _fit(self, value: Any) -> ir.Value:
+        return typed.convert(lower(value), self.type)
+
+
+class PlaceReference(Reference):
+    def __init__(self, place: ir.Place) -> None:
+        super().__init__(place.type)
+        self.place = place
+
+    @property
+    def value(self) -> ir.Value:
+        return current().emit(ir.Load, self.type, self.place)
+
+    def _component(self, at: Sequence[ir.Value]) -> Expr:
+        return PlaceReference(ir.Place(self.place.root, self.place.index, typed.component(self.type, at)))
+
+    def store(self, value: Any) -> None:
+        current().emit(ir.Store, self.place, self._fit(value))
+
+    def atomic(self, op: str, operand: Any) -> Expr:
+        value = self._fit(operand)
+        if op == "sub":
+            op, value = "add", typed.operate("neg", value)
+        if not OPS[op].domain.admits(self.dtype):
+            raise TaichiTypeError(f"a bitwise {op} takes integers, not {self.type}")
+        return Expr(current().emit(ir.Atomic, self.type, op, self.place, value))
+
+
+class _Selection(Reference):
+    """A swizzle or a slice of a reference."""
+
+    def __init__(self, parts: list[Expr], shape: tuple[int, ...]) -> None:
+        super().__init__(TensorType(shape, parts[0].dtype))
+        self.parts = parts
+
+    @property
+    def value(self) -> ir.Value:
+        return typed.compose([part.value for part in self.parts], self.type.shape)
+
+    def _component(self, at: Sequence[ir.Value]) -> Expr:
+        indices = [Expr(value).__index__() for value in typed.component(self.type, at)]
+        return self.parts[np.ravel_multi_index(indices, self.type.shape)]
+
+    def store(self, value: Any) -> None:
+        for part, scalar in zip(self.parts, Expr(self._fit(value))._components()):
+            part.store(scalar)
+
+    def atomic(self, op: str, operand: Any) -> Expr:
+        scalars = Expr(self._fit(operand))._components()
+        return Expr(typed.compose([p.atomic(op, x).value for p, x in zip(self.parts, scalars)], self.type.shape))
+
+
+def declare(name: str, value: ir.Value) -> PlaceReference:
+    var = ir.Var(name, value.type)
+    current().emit(ir.Declare, var, value)
+    return PlaceReference(ir.Place(var))
+
+
+def element(buffer: ir.Buffer, key: Any) -> PlaceReference:
+    """`x[key]` for a field or an array argument."""
+    keys = subscripts(tuple(key) if isinstance(key, list) else key)
+    if any(isinstance(k, slice) for k in keys):
+        raise TaichiSyntaxError("fields and ndarrays cannot be sliced")
+    if len(keys) != len(buffer.offset):
+        hint = "" if buffer.offset else "; write x[None]"
+        raise TaichiIndexError(f"this has {len(buffer.offset)} dimensions but got {len(keys)} indices{hint}")
+    current().buffers[buffer] = None
+    return PlaceReference(ir.Place(buffer, tuple(typed.index(lower(k)) for k in keys)))

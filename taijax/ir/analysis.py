@@ -1,0 +1,100 @@
+"""Questions about the structure of the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from taijax.ir import nodes as ir
+
+
+def blocks(statement: ir.Statement) -> tuple[ir.Block, ...]:
+    match statement:
+        case ir.If():
+            return statement.then, statement.otherwise
+        case ir.While():
+            return statement.test, statement.body
+        case ir.For():
+            return (statement.body,)
+    return ()
+
+
+def walk(block: Iterable[ir.Statement]) -> Iterator[ir.Statement]:
+    """Every statement of a block, nested ones included, in source order."""
+    for statement in block:
+        yield statement
+        for inner in blocks(statement):
+            yield from walk(inner)
+
+
+def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
+    """The values that a statement uses itself."""
+    match statement:
+        case ir.Apply(operands=values) | ir.Compose(components=values):
+            return values
+        case ir.Extract(tensor=tensor, component=component):
+            return tensor, *component
+        case ir.MatMul(left=left, right=right):
+            return left, right
+        case ir.Load(place=place):
+            return *place.index, *place.component
+        case ir.Store(place=place, value=value) | ir.Atomic(place=place, operand=value):
+            return *place.index, *place.component, value
+        case ir.Declare(value=value) | ir.If(condition=value) | ir.While(condition=value):
+            return (value,)
+        case ir.For(bounds=bounds):
+            return tuple(bound for pair in bounds for bound in pair)
+        case ir.Print(message=message) | ir.Fail(message=message):
+            return message.values
+    return ()
+
+
+def used_values(kernel: ir.Kernel) -> set[ir.Value]:
+    return {*kernel.results, *(value for statement in walk(kernel.body) for value in operands(statement))}
+
+
+def jumps_out(block: ir.Block) -> bool:
+    """Whether a `break` or `continue` in the block belongs to a loop around it."""
+    return any(
+        isinstance(statement, ir.Break | ir.Continue)
+        or (isinstance(statement, ir.If) and any(map(jumps_out, blocks(statement))))
+        for statement in block
+    )
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What running a block can do to the world around it."""
+
+    writes: tuple[ir.Root, ...]
+    """The buffers and outer locals that it may change, in source order."""
+    jumps: bool
+    loops: bool
+    talks: bool
+    """It may print or fail an assertion."""
+    weight: int
+    """Scalar operations and memory accesses in its text."""
+
+
+def effects(block: ir.Block) -> Effects:
+    statements = list(walk(block))
+    declared = {statement.var for statement in statements if isinstance(statement, ir.Declare)}
+    written = (s.place.root for s in statements if isinstance(s, ir.Store | ir.Atomic))
+    return Effects(
+        writes=tuple(root for root in dict.fromkeys(written) if root not in declared),
+        jumps=jumps_out(block),
+        loops=any(isinstance(statement, ir.For | ir.While) for statement in statements),
+        talks=any(isinstance(statement, ir.Print | ir.Fail) for statement in statements),
+        weight=sum(map(_weight, statements)),
+    )
+
+
+def _weight(statement: ir.Statement) -> int:
+    match statement:
+        case ir.Apply():
+            return statement.type.size
+        case ir.MatMul():
+            return 2 * statement.type.size * statement.right.type.shape[0]
+        case ir.Load() | ir.Store() | ir.Atomic() if isinstance(statement.place.root, ir.Buffer):
+            return 2 * statement.place.type.size
+    return 0

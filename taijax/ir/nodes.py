@@ -1,0 +1,226 @@
+"""The IR: typed values that are computed once, mutable places, and nested control flow.
+
+A node is its own name: an instruction refers to its operands directly, and nodes compare by identity.
+Casts are explicit, so no backend promotes a type. A value is visible in the rest of its block.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from taijax.errors import Span
+from taijax.types.compound import Type
+
+Scalar: TypeAlias = int | float
+
+
+# Places
+
+
+@dataclass(frozen=True, eq=False)
+class Var:
+    """A mutable local. One declared outside a parallel loop is shared by its iterations."""
+
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A field or an array argument. Its indices start at `offset`; its shape comes with the launch."""
+
+    name: str
+    type: Type
+    offset: tuple[int, ...]
+
+
+Root: TypeAlias = Var | Buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A local or a buffer's element, or one scalar `component` of it. All indices are i32."""
+
+    root: Root
+    index: tuple[Value, ...] = ()
+    component: tuple[Value, ...] = ()
+
+    @property
+    def type(self) -> Type:
+        return self.root.type.dtype if self.component else self.root.type
+
+
+# Values that no statement computes
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    type: Type
+
+
+@dataclass(frozen=True, eq=False)
+class Const(Value):
+    """A scalar, already rounded or wrapped to its type."""
+
+    value: Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Argument(Value):
+    """A scalar that comes with the launch."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Value):
+    """The i32 index of a `For` along one axis."""
+
+    name: str
+
+
+# Statements that compute a value
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    span: Span = field(kw_only=True)
+
+
+Block: TypeAlias = list[Statement]
+
+
+@dataclass(frozen=True, eq=False)
+class Instruction(Value, Statement):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Instruction):
+    """An op of the op table on each component. A scalar operand goes with every component."""
+
+    op: str
+    operands: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Compose(Instruction):
+    """A tensor from its scalars, row by row."""
+
+    components: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Extract(Instruction):
+    tensor: Value
+    component: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class MatMul(Instruction):
+    """A matrix product, summed in index order. A vector is a row on the left and a column on the right."""
+
+    left: Value
+    right: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Extent(Instruction):
+    buffer: Buffer
+    axis: int
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Instruction):
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Atomic(Instruction):
+    """`place = op(place, operand)` in one step for each component. Its value is the old content."""
+
+    op: str
+    place: Place
+    operand: Value
+
+
+# Other statements
+
+
+@dataclass(frozen=True, eq=False)
+class Declare(Statement):
+    var: Var
+    value: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
+    place: Place
+    value: Value
+
+
+@dataclass(frozen=True, eq=False)
+class If(Statement):
+    condition: Value
+    then: Block
+    otherwise: Block
+
+
+@dataclass(frozen=True, eq=False)
+class While(Statement):
+    """Runs `test`, which computes `condition`, before each trip."""
+
+    test: Block
+    condition: Value
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class For(Statement):
+    """One flat loop over a box, last axis fastest. The iterations of a parallel one run in any order."""
+
+    indices: tuple[Index, ...]
+    bounds: tuple[tuple[Value, Value], ...]
+    body: Block
+    parallel: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Break(Statement):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Continue(Statement):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    """Text with a gap for each scalar in `values`: a `str.format` template."""
+
+    template: str
+    values: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Print(Statement):
+    message: Message
+
+
+@dataclass(frozen=True, eq=False)
+class Fail(Statement):
+    """A failed assertion."""
+
+    message: Message
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    arguments: tuple[Argument, ...]
+    buffers: tuple[Buffer, ...]
+    body: Block
+    results: tuple[Value, ...]
+    """Scalars."""

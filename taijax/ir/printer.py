@@ -1,0 +1,82 @@
+"""The IR as text, for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from taijax.ir import nodes as ir
+
+
+def show(kernel: ir.Kernel) -> str:
+    printer = _Printer()
+    inputs: list[ir.Argument | ir.Buffer] = [*kernel.arguments, *kernel.buffers]
+    header = ", ".join(f"{printer.name(node)}: {node.type}" for node in inputs)
+    lines = [f"kernel {kernel.name}({header}):", *printer.block(kernel.body)]
+    if kernel.results:
+        lines.append(f"  return {printer.names(kernel.results)}")
+    return "\n".join(lines)
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.numbers: dict[object, int] = {}
+
+    def name(self, node: ir.Value | ir.Root) -> str:
+        if isinstance(node, ir.Const):
+            return f"{node.type}({node.value})"
+        return f"{getattr(node, 'name', '')}%{self.numbers.setdefault(node, len(self.numbers))}"
+
+    def names(self, values: Iterable[ir.Value]) -> str:
+        return ", ".join(map(self.name, values))
+
+    def place(self, place: ir.Place) -> str:
+        index = f"[{self.names(place.index)}]" if isinstance(place.root, ir.Buffer) else ""
+        component = f"[{self.names(place.component)}]" if place.component else ""
+        return self.name(place.root) + index + component
+
+    def block(self, block: ir.Block) -> Iterator[str]:
+        return (f"  {line}" for statement in block for line in self.statement(statement))
+
+    def statement(self, s: ir.Statement) -> Iterator[str]:
+        match s:
+            case ir.Instruction():
+                yield f"{self.name(s)}: {s.type} = {self.instruction(s)}"
+            case ir.Declare():
+                yield f"var {self.name(s.var)}: {s.var.type} = {self.name(s.value)}"
+            case ir.Store():
+                yield f"store {self.place(s.place)} = {self.name(s.value)}"
+            case ir.If():
+                yield f"if {self.name(s.condition)}:"
+                yield from self.block(s.then)
+                yield from ["else:", *self.block(s.otherwise)] if s.otherwise else []
+            case ir.While():
+                yield "test:"
+                yield from self.block(s.test)
+                yield f"while {self.name(s.condition)}:"
+                yield from self.block(s.body)
+            case ir.For():
+                box = " x ".join(f"[{self.names(pair)})" for pair in s.bounds)
+                yield f"{'parallel ' * s.parallel}for {self.names(s.indices)} in {box}:"
+                yield from self.block(s.body)
+            case ir.Print() | ir.Fail():
+                yield f"{type(s).__name__.lower()} {s.message.template!r} ({self.names(s.message.values)})"
+            case _:
+                yield type(s).__name__.lower()
+
+    def instruction(self, s: ir.Instruction) -> str:
+        match s:
+            case ir.Apply():
+                return f"{s.op} {self.names(s.operands)}"
+            case ir.Compose():
+                return f"[{self.names(s.components)}]"
+            case ir.Extract():
+                return f"{self.name(s.tensor)}[{self.names(s.component)}]"
+            case ir.MatMul():
+                return f"{self.name(s.left)} @ {self.name(s.right)}"
+            case ir.Extent():
+                return f"{self.name(s.buffer)}.shape[{s.axis}]"
+            case ir.Load():
+                return f"load {self.place(s.place)}"
+            case ir.Atomic():
+                return f"atomic {s.op} {self.place(s.place)}, {self.name(s.operand)}"
+        raise TypeError(s)

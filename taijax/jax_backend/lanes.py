@@ -1,0 +1,166 @@
+"""One scalar for each lane of a tile, and what is known about it before it is computed.
+
+A value is *constant*, *uniform* (the same in all lanes), *affine* in a lane's position, or just varying.
+Affine indices turn gathers into slices; intervals remove bounds checks and decide comparisons.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from taijax.ir.nodes import Scalar
+from taijax.ir.ops import OPS, Typing
+from taijax.jax_backend.lane_ops import Array, evaluate, is_concrete, namespace
+from taijax.types.scalar import ScalarType, i32, u1
+
+Interval: TypeAlias = tuple[int, int]
+
+
+class Ramp(NamedTuple):
+    """`first + sum(stride * position)` over the axes of the tile."""
+
+    first: Lanes
+    strides: tuple[int, ...]
+
+
+def _operator(op: str) -> Callable[[Lanes, Lanes | int], Lanes]:
+    return lambda x, y: apply(op, x, y if isinstance(y, Lanes) else constant(y, x.dtype))
+
+
+class Lanes:
+    """`data` broadcasts to the tile's shape. An integer lies in `[low, high]` in every lane that is active."""
+
+    __slots__ = ("data", "dtype", "high", "low", "ramp")
+
+    def __init__(
+        self, data: Array, dtype: ScalarType, interval: Interval | None = None, ramp: Ramp | None = None
+    ) -> None:
+        if not dtype.is_float and is_concrete(data) and not data.shape:
+            interval = (int(data),) * 2
+        self.data, self.dtype, self.ramp = data, dtype, ramp
+        self.low, self.high = interval or (dtype.lowest, dtype.highest)
+
+    @property
+    def is_uniform(self) -> bool:
+        return not self.data.shape
+
+    @property
+    def known(self) -> int | None:
+        """The value of a constant integer."""
+        return self.low if self.low == self.high else None
+
+    def within(self, low: int, high: int) -> Lanes:
+        """The same value, from a caller that knows more about it."""
+        return Lanes(self.data, self.dtype, (max(low, self.low), min(high, self.high)), self.ramp)
+
+    def equals(self, other: Lanes | int) -> Lanes:
+        return _operator("eq")(self, other)
+
+    def any(self) -> Lanes:
+        return self if self.is_uniform else Lanes(namespace(self.data).any(self.data), u1)
+
+    def __invert__(self) -> Lanes:
+        return apply("invert", self)
+
+    __add__, __sub__, __mul__ = _operator("add"), _operator("sub"), _operator("mul")
+    __floordiv__, __mod__ = _operator("floordiv"), _operator("mod")
+    __and__, __or__ = _operator("and"), _operator("or")
+    __lt__, __ge__ = _operator("lt"), _operator("ge")
+    minimum, maximum = _operator("min"), _operator("max")
+
+
+def constant(value: Scalar, dtype: ScalarType = i32) -> Lanes:
+    return Lanes(dtype.numpy.type(value), dtype)
+
+
+TRUE, FALSE = constant(True, u1), constant(False, u1)
+
+
+def select(condition: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    return apply("select", condition, then, otherwise)
+
+
+def apply(op: str, *operands: Lanes, result: ScalarType | None = None) -> Lanes:
+    """`result` is needed only by conversions."""
+    if (same := _shortcut(op, *operands)) is not None:
+        return same
+    source = operands[0].dtype
+    if result is None:
+        result = u1 if OPS[op].typing is Typing.COMPARE else operands[op == "select"].dtype
+    interval = None if source.is_float or result.is_float else _interval(op, result, *operands)
+    if interval and not result.lowest <= interval[0] <= interval[1] <= result.highest:
+        interval = None  # It may wrap.
+    if interval and interval[0] == interval[1]:
+        return constant(interval[0], result)
+    data = evaluate(op, result, source, *(x.data for x in operands))
+    return Lanes(data, result, interval, _ramp(op, *operands) if result is i32 and data.shape else None)
+
+
+def _shortcut(op: str, x: Lanes, y: Lanes | None = None, z: Lanes | None = None) -> Lanes | None:
+    """The operand that the op would give back."""
+    if y is None or x.dtype.is_float:
+        return None
+    if op == "select":
+        return y if x.known == 1 or y is z else z if x.known == 0 else None
+    for a, b in (x, y), (y, x):
+        if (
+            (op in ("add", "or", "xor") and b.known == 0)
+            or (op == "mul" and b.known == 1)
+            or (op == "and" and a.dtype is u1 and b.known == 1)
+            or (op in ("and", "or") and a is b)
+            or (op == "min" and a.high <= b.low)
+            or (op == "max" and a.low >= b.high)
+        ):
+            return a
+    unchanged = (op, y.known) in (("sub", 0), ("floordiv", 1)) or (op == "mod" and 0 <= x.low <= x.high < y.low)
+    return x if unchanged else None
+
+
+_MONOTONIC: dict[str, Callable[..., int]] = {
+    **{name: getattr(operator, name) for name in ("neg", "add", "sub", "mul", "lt", "le", "gt", "ge")},
+    "min": min,
+    "max": max,
+}
+
+
+def _interval(op: str, result: ScalarType, *operands: Lanes) -> Interval | None:
+    x, y = operands[0], operands[-1]
+    function = _MONOTONIC.get(op)
+    if op == "floordiv" and y.low > 0:
+        function = operator.floordiv
+    elif op == "shr" and 0 <= y.low <= y.high < result.bits:
+        function = operator.rshift
+    elif op == "cast":
+        function = int
+    elif result is u1 and op in ("and", "or", "invert"):
+        function = {"and": min, "or": max, "invert": operator.not_}[op]
+    if function:  # Monotonic in each operand, so the extremes are at the corners.
+        corners = [int(function(*corner)) for corner in itertools.product(*((v.low, v.high) for v in operands))]
+        return min(corners), max(corners)
+    if op == "select":
+        return min(operands[1].low, y.low), max(operands[1].high, y.high)
+    if op == "mod" and y.low > 0:
+        return 0, y.high - 1
+    if op == "and" and max(x.low, y.low) >= 0:
+        return 0, min(v.high for v in operands if v.low >= 0)
+    if op in ("eq", "ne") and (x.high < y.low or y.high < x.low):
+        return (int(op == "ne"),) * 2
+    return None
+
+
+def _ramp(op: str, *operands: Lanes) -> Ramp | None:
+    if op not in ("add", "sub", "mul") or not all(x.ramp or x.is_uniform for x in operands):
+        return None
+    x, y = operands
+    left, right = (v.ramp.strides if v.ramp else () for v in operands)
+    if op == "mul":
+        factor = y.known if x.ramp else x.known
+        if factor is None:
+            return None
+        strides = tuple(stride * factor for stride in left or right)
+    else:
+        strides = tuple(itertools.starmap(_MONOTONIC[op], itertools.zip_longest(left, right, fillvalue=0)))
+    return Ramp(apply(op, *(v.ramp.first if v.ramp else v for v in operands)), strides)

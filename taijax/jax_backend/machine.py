@@ -1,0 +1,138 @@
+"""The state of a kernel as the vectoriser walks it, and the straight-line statements that change it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from taijax.errors import Span
+from taijax.ir import nodes as ir
+from taijax.ir.ops import DIVISIONS
+from taijax.jax_backend.address import Address
+from taijax.jax_backend.engine import Engine
+from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.lanes import TRUE, Lanes, apply, constant, select
+from taijax.jax_backend.masks import Masks
+from taijax.jax_backend.memory import Memory, candidates, pick
+from taijax.jax_backend.reports import NO_FAULT, Reports
+from taijax.jax_backend.schedule import Planner
+from taijax.jax_backend.tile import Tile
+from taijax.types.compound import Type
+from taijax.types.scalar import i32
+
+Components = Sequence[Lanes]
+"""A value: its scalars, row by row."""
+
+_NO_FAULT = Lanes(NO_FAULT, i32)
+
+
+class Machine:
+    def __init__(self, engine: Engine, planner: Planner, reports: Reports, debug: bool) -> None:
+        self.engine, self.planner, self.reports, self.debug = engine, planner, reports, debug
+        self.tile, self.masks, self.memory = Tile(), Masks(), Memory(engine)
+        self.values: dict[ir.Value, Components] = {}
+        self.registers: dict[ir.Root, Components] = {}
+        """The locals of which each lane has its own."""
+        self.declared_at: dict[ir.Root, int] = {}
+        self.faults = _NO_FAULT
+
+    def value(self, value: ir.Value) -> Components:
+        return (constant(value.value, value.type.dtype),) if isinstance(value, ir.Const) else self.values[value]
+
+    def scalars(self, values: Sequence[ir.Value]) -> list[Lanes]:
+        return [self.value(value)[0] for value in values]
+
+    def require(self, holds: Lanes, cause: str, span: Span) -> None:
+        """Record a fault in the active lanes where something does not hold."""
+        if holds.known != 1:
+            failed = self.masks.active & ~holds
+            self.faults = self.faults.minimum(select(failed, constant(self.reports.site(cause, span)), _NO_FAULT))
+
+    def fault_word(self) -> Array:
+        data = self.faults.data
+        return data if self.faults.is_uniform else self.engine.reduce("min", data, tuple(range(data.ndim)))
+
+    def declare(self, s: ir.Declare) -> None:
+        self.registers[s.var], self.declared_at[s.var] = self.value(s.value), len(self.masks.frames)
+
+    def say(self, s: ir.Print | ir.Fail) -> None:
+        mask = self.engine.xp.broadcast_to(self.masks.active.data, self.tile.shape)
+        values = (lanes.data for lanes in self.scalars(s.message.values))
+        self.engine.tell_host(functools.partial(self.reports.hear, s), mask, *values)
+        if not self.tile.shape:
+            self.engine.tell_host(self.reports.end_tile)
+
+    def compute(self, s: ir.Instruction) -> Components:
+        match s:
+            case ir.Apply():
+                columns = [[*self.value(x)] * (s.type.size // x.type.size) for x in s.operands]
+                if s.op in DIVISIONS and not s.type.dtype.is_float:
+                    for divisor in columns[1]:
+                        self.require(~divisor.equals(0), "integer division by zero", s.span)
+                return [apply(s.op, *row, result=s.type.dtype) for row in zip(*columns)]
+            case ir.Load():
+                return self.load(s)
+            case ir.Compose():
+                return self.scalars(s.components)
+            case ir.Extract():
+                return [self.extract(self.value(s.tensor), s.tensor.type, s.component, s.span)]
+            case ir.Atomic():
+                return self.write(s, s.op, self.value(s.operand))
+            case ir.MatMul():
+                return _product(self.value(s.left), self.value(s.right), inner=s.right.type.shape[0])
+            case ir.Extent():
+                return [constant(self.memory.layouts[s.buffer].shape[s.axis])]
+        raise TypeError(s)
+
+    # Places
+
+    def components(self, kind: Type, at: Sequence[ir.Value], span: Span, is_checked: bool) -> list[Lanes]:
+        """The numbers of the components that `at` names: all, or one, which is -1 if there is none."""
+        if not at:
+            return [constant(k) for k in range(kind.size)]
+        address = Address(self.scalars(at), kind.shape)
+        if is_checked:
+            self.require(address.inside, f"a component is outside shape {kind.shape}", span)
+        return [select(address.inside, address.flat, constant(-1))]
+
+    def element(self, place: ir.Place, span: Span, is_checked: bool) -> Address:
+        address = self.memory.address(place.root, self.scalars(place.index))
+        if is_checked:
+            self.require(address.inside, f"an index is outside shape {address.shape}", span)
+        return address
+
+    def extract(self, whole: Components, kind: Type, at: Sequence[ir.Value], span: Span) -> Lanes:
+        (component,) = self.components(kind, at, span, self.debug)
+        return pick(component, kind.size, kind.dtype, whole.__getitem__)
+
+    def load(self, s: ir.Load) -> Components:
+        root, at = s.place.root, s.place.component
+        if root in self.registers:
+            return [self.extract(self.registers[root], root.type, at, s.span)] if at else self.registers[root]
+        element = self.element(s.place, s.span, self.debug)
+        components = self.components(root.type, at, s.span, self.debug)
+        return [self.memory.load(self.tile, root, element, component) for component in components]
+
+    def write(self, s: ir.Store | ir.Atomic, op: str | None, values: Components) -> Components:
+        """Gives the old contents, if anything uses them."""
+        root = s.place.root
+        writes = zip(self.components(root.type, s.place.component, s.span, True), values)
+        if root not in self.registers:
+            element, mask, keep_old = (self.element(s.place, s.span, True), self.masks.active, s in self.planner.used)
+            return [self.memory.write(self.tile, root, element, k, mask, op, x, keep_old) for k, x in writes]
+        old, mask = self.registers[root], self.masks.since(self.declared_at[root])
+        new, found = list(old), []
+        for component, value in writes:
+            found.append(pick(component, len(old), value.dtype, old.__getitem__))
+            result = apply(op, found[-1], value) if op else value
+            for k in candidates(component, len(old)):
+                new[k] = select(mask & (TRUE if component.known == k else component.equals(k)), result, old[k])
+        self.registers[root] = new
+        return found
+
+
+def _product(left: Components, right: Components, inner: int) -> Components:
+    width = len(right) // inner
+    rows = [left[start : start + inner] for start in range(0, len(left), inner)]
+    terms = ([x * y for x, y in zip(row, right[column::width])] for row in rows for column in range(width))
+    return [sum(rest, first) for first, *rest in terms]

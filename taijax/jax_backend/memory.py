@@ -1,0 +1,153 @@
+"""Loads, stores and atomics on the places that lanes share: buffers, and locals from outside the loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from taijax.ir import nodes as ir
+from taijax.jax_backend.address import Address, Window
+from taijax.jax_backend.engine import Engine, Update, combine
+from taijax.jax_backend.lane_ops import Array, identity, namespace
+from taijax.jax_backend.lanes import Lanes, constant, select
+from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.tile import Tile
+from taijax.types.scalar import ScalarType, u1
+
+Plane = tuple[ir.Root, int]
+
+_ON_BITS = {"add": "xor", "mul": "and", "min": "and", "max": "or"}
+
+
+def candidates(component: Lanes, count: int) -> range:
+    """The components that a run-time component number may name."""
+    return range(max(0, component.low), min(count, component.high + 1))
+
+
+def pick(component: Lanes, count: int, dtype: ScalarType, get: Callable[[int], Lanes]) -> Lanes:
+    """`get(component)` in each lane, or zero where there is no such component."""
+    picked = constant(0, dtype)
+    for k in candidates(component, count):
+        picked = select(component.equals(k), get(k), picked)
+    return picked
+
+
+class Memory:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.layouts: dict[ir.Root, Layout] = {}
+        self.planes: dict[Plane, Array] = {}
+        self.pending: list[Update] = []
+        """Scatters wait until their plane is needed, so that many share one loop over the lanes."""
+
+    def attach(self, root: ir.Root, layout: Layout, planes: Sequence[Array]) -> None:
+        self.layouts[root] = layout
+        self.planes.update(((root, k), plane.reshape(-1)) for k, plane in enumerate(planes))
+
+    def planes_of(self, root: ir.Root) -> list[Array]:
+        return [self.plane((root, k)) for k in range(self.layouts[root].plane_count)]
+
+    def plane(self, key: Plane) -> Array:
+        if any(update.plane == key for update in self.pending):
+            self.flush()
+        return self.planes[key]
+
+    def flush(self) -> None:
+        if self.pending:
+            self.engine.scatter(self.planes, self.pending)
+            self.pending = []
+
+    def address(self, root: ir.Root, index: Sequence[Lanes]) -> Address:
+        offset = root.offset if isinstance(root, ir.Buffer) else ()
+        return Address([at - start for at, start in zip(index, offset)], self.layouts[root].shape)
+
+    def _scalar(self, root: ir.Root, element: Address, component: Lanes) -> tuple[Plane, Address]:
+        layout = self.layouts[root]
+        if layout.is_stacked:
+            return (root, 0), Address([*element.coordinates, component], layout.plane_shape)
+        return (root, component.low), element
+
+    def _is_direct(self, root: ir.Root, component: Lanes) -> bool:
+        return self.layouts[root].is_stacked or component.known in range(root.type.size)
+
+    def load(self, tile: Tile, root: ir.Root, element: Address, component: Lanes) -> Lanes:
+        """A lane whose address is outside gets zero."""
+        dtype = root.type.dtype
+        if not self._is_direct(root, component):
+            return pick(component, root.type.size, dtype, lambda k: self.load(tile, root, element, constant(k)))
+        key, address = self._scalar(root, element, component)
+        if address.inside.known == 0 or 0 in address.shape:
+            return constant(0, dtype)
+        if window := address.window(tile):
+            data = window.to_lanes(self.engine, window.read_inner(self.engine, self.plane(key)))
+        else:
+            data = self.engine.gather(self.plane(key), address.flat.data)
+        return select(address.inside, Lanes(data, dtype), constant(0, dtype))
+
+    def write(
+        self,
+        tile: Tile,
+        root: ir.Root,
+        element: Address,
+        component: Lanes,
+        mask: Lanes,
+        op: str | None,
+        value: Lanes,
+        keep_old: bool,
+    ) -> Lanes:
+        """Store, or combine with an atomic `op`, where `mask` holds and the address is inside.
+
+        With `keep_old`, the result is what each lane found there.
+        """
+        dtype = root.type.dtype
+        if not self._is_direct(root, component):
+
+            def write_to(k: int) -> Lanes:
+                return self.write(tile, root, element, constant(k), mask & component.equals(k), op, value, keep_old)
+
+            return pick(component, root.type.size, dtype, write_to)
+        key, address = self._scalar(root, element, component)
+        mask &= address.inside
+        if mask.known == 0 or 0 in address.shape:
+            return constant(0, dtype)
+        if op and dtype is u1:
+            op = _ON_BITS.get(op, op)
+        if window := address.window(tile):
+            if math.prod(window.lanes) == tile.count:
+                return self._write_window(key, window, mask, op, value)
+            if not keep_old and (op or value.is_uniform):
+                return self._write_window(key, window, *self._merged(tile, window, mask, op, value))
+        flat = (_spread(lanes, tile).reshape(-1) for lanes in (address.flat, mask, value))
+        update = Update(key, op, *flat)
+        if not keep_old:
+            self.pending.append(update)
+            return constant(0, dtype)
+        self.planes[key], old = self.engine.exchange(self.plane(key), update)
+        return Lanes(old.reshape(tile.shape), dtype)
+
+    def _merged(
+        self, tile: Tile, window: Window, mask: Lanes, op: str | None, value: Lanes
+    ) -> tuple[Lanes, str | None, Lanes]:
+        """One write for each group of lanes that share an address."""
+        axes = tuple(axis for axis, size in enumerate(window.lanes or (1,) * len(tile.shape)) if size == 1)
+
+        def reduce(op: str, lanes: Lanes) -> Lanes:
+            return Lanes(self.engine.reduce(op, _spread(lanes, tile), axes).reshape(window.lanes), lanes.dtype)
+
+        if op is None:
+            return mask if mask.is_uniform else reduce("or", mask), None, value
+        return (constant(True, u1), op, reduce(op, select(mask, value, Lanes(identity(op, value.dtype), value.dtype))))
+
+    def _write_window(self, key: Plane, window: Window, mask: Lanes, op: str | None, value: Lanes) -> Lanes:
+        """No two lanes share an address."""
+        engine, plane = self.engine, self.plane(key)
+        old = window.read_inner(engine, plane)
+        new = combine(op, old, window.to_inner(engine, value.data))
+        if mask.known != 1 or window.overhangs:
+            new = engine.xp.where(window.to_inner(engine, mask.data), new, old)
+        self.planes[key] = window.write_inner(engine, plane, new)
+        return Lanes(window.to_lanes(engine, old), value.dtype)
+
+
+def _spread(lanes: Lanes, tile: Tile) -> Array:
+    return namespace(lanes.data).broadcast_to(lanes.data, tile.shape)

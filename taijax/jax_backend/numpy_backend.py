@@ -1,0 +1,78 @@
+"""The vectoriser on NumPy, as a backend of the runtime. Nothing is compiled: each launch walks the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taijax.ir import nodes as ir
+from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.numpy_engine import NumpyEngine
+from taijax.jax_backend.reports import Reports
+from taijax.jax_backend.schedule import NUMPY, Planner, Schedule
+from taijax.jax_backend.vectoriser import Vectoriser
+from taijax.types.compound import Type
+
+
+class PlaneStorage:
+    def __init__(self, layout: Layout, planes: list[NDArray[Any]]) -> None:
+        self.layout, self.planes = layout, planes
+
+    def read(self, index: tuple[int, ...], component: int) -> ir.Scalar:
+        plane, at = self.layout.locate(index, component)
+        value: ir.Scalar = self.planes[plane].item(at)
+        return value
+
+    def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None:
+        plane, at = self.layout.locate(index, component)
+        self.planes[plane][at] = value
+
+    def to_numpy(self) -> NDArray[Any]:
+        return self.layout.join(self.planes)
+
+    def from_numpy(self, array: NDArray[Any]) -> None:
+        self.planes = self.layout.split(array)
+
+
+class NumpyBackend:
+    def __init__(self, debug: bool, schedule: Schedule | None) -> None:
+        self.debug, self.target = debug, replace(NUMPY, forced=schedule)
+
+    def allocate(self, shape: tuple[int, ...], element: Type) -> PlaneStorage:
+        layout = Layout.for_field(shape, element)
+        planes = [np.zeros(layout.plane_shape, element.dtype.numpy) for _ in range(layout.plane_count)]
+        return PlaneStorage(layout, planes)
+
+    def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
+        planner, reports = Planner(kernel, self.target), Reports()
+        written = planner.effects(kernel.body).writes
+
+        def launch(arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
+            storages = [
+                m if isinstance(m, PlaneStorage) else PlaneStorage(Layout.of_array(m, b.type), [np.ravel(m)])
+                for b, m in zip(kernel.buffers, memory)
+            ]
+            outcome = Vectoriser(NumpyEngine(), planner, reports, self.debug).run(
+                kernel,
+                [storage.layout for storage in storages],
+                [storage.planes for storage in storages],
+                [name.type.dtype.numpy.type(value) for name, value in zip(kernel.arguments, arguments)],
+            )
+            for buffer, given, (plane, *_) in zip(kernel.buffers, memory, outcome.planes):
+                if buffer in written and isinstance(given, np.ndarray) and not given.flags.c_contiguous:
+                    given[...] = plane.reshape(given.shape)
+            reports.raise_failure()
+            reports.raise_fault(outcome.fault_word)
+            return [result.item() for result in outcome.results]
+
+        return launch
+
+    def check(self) -> None:
+        """A launch raises its own faults, so none is ever pending."""
+
+    def sync(self) -> None:
+        """A launch has finished when it returns."""

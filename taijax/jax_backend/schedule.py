@@ -1,0 +1,121 @@
+"""Picks the tile for each parallel loop. Results do not depend on the choice; speed does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from taijax.ir import nodes as ir
+from taijax.ir.analysis import Effects, effects, used_values, walk
+from taijax.jax_backend.tile import Tile
+from taijax.jax_backend.variance import Kind, Variance
+
+
+class Schedule(Enum):
+    WHOLE = "whole"  # Array operations on all iterations at once.
+    TILES = "tiles"  # A staged loop over tiles that fit in the first-level cache.
+    LANE = "lane"  # A staged loop over single iterations.
+
+
+@dataclass(frozen=True)
+class Target:
+    """What suits an engine on a device."""
+
+    most_lanes: int
+    """The lanes of an unstaged tile."""
+    is_eager: bool = False
+    stages: bool = False
+    forced: Schedule | None = None
+
+
+NUMPY = Target(most_lanes=1 << 15, is_eager=True)
+XLA_CPU = Target(most_lanes=1 << 26, stages=True)
+XLA_ACCELERATOR = Target(most_lanes=1 << 26)
+
+# Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
+_DIVERGENT_LANES, _STRAIGHT_LANES = 64, 256
+_UNKNOWN_EXTENT_LANES = 1 << 14
+_WORTH_THREADS = 1 << 15  # iterations
+_WORTH_SKIPPING = {"uniform": 30, "varying": 120}  # weight
+
+
+class Planner:
+    """The facts about a kernel that schedules rest on, each worked out once."""
+
+    def __init__(self, kernel: ir.Kernel, target: Target) -> None:
+        self.target = target
+        self.used = used_values(kernel)
+        self._effects: dict[int, Effects] = {}
+        self._variances: dict[object, Variance] = {}
+
+    def effects(self, part: ir.Block | ir.Statement) -> Effects:
+        if id(part) not in self._effects:
+            self._effects[id(part)] = effects(part if isinstance(part, list) else [part])
+        return self._effects[id(part)]
+
+    def variance(self, loop: ir.For, tile: Tile | None = None) -> Variance:
+        varying = tuple(index for axis, index in enumerate(loop.indices) if not tile or tile.sizes[axis] > 1)
+        if (loop, varying) not in self._variances:
+            self._variances[loop, varying] = Variance(loop, varying)
+        return self._variances[loop, varying]
+
+    def skips(self, block: ir.Block, tile: Tile, is_uniform: bool) -> bool:
+        """Whether to test that some lane is active before running the block under its mask."""
+        done = self.effects(block)
+        if self.target.is_eager or done.talks:
+            return True
+        if is_uniform:
+            return done.weight > _WORTH_SKIPPING["uniform"]
+        return tile.is_staged and done.weight > _WORTH_SKIPPING["varying"]
+
+    def tile(self, loop: ir.For, extents: Sequence[int | None], written: Sequence[tuple[int, ...]]) -> Tile:
+        """`extents` are None where only the run knows them; `written` are the shapes that the loop stores to."""
+        schedule = self.target.forced or self._choose(loop, extents)
+        stages = self.target.stages and not self.effects(loop).talks
+        if schedule is Schedule.LANE:
+            return Tile((1,) * len(extents), stages)
+        if schedule is Schedule.WHOLE:
+            return Tile(_fit(extents, _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes))
+        variance = self.variance(loop)
+        diverges = any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While))
+        # Several rows in a tile are one slice only if they are whole rows of the fields.
+        whole_rows = all(shape[1:] == tuple(extents[1:]) for shape in written if len(shape) == len(extents))
+        lanes = _DIVERGENT_LANES if diverges else _STRAIGHT_LANES
+        if extents and not whole_rows and (extents[-1] or 0) >= _DIVERGENT_LANES // 2:
+            lanes = min(lanes, extents[-1] or lanes)
+        return Tile(_fit(extents, lanes), stages)
+
+    def _choose(self, loop: ir.For, extents: Sequence[int | None]) -> Schedule:
+        done = self.effects(loop)
+        if not self.target.stages or done.talks:
+            return Schedule.WHOLE
+        iterations = math.prod(extent or 0 for extent in extents)
+        if done.loops or iterations < _WORTH_THREADS or self._scatters(loop):
+            return Schedule.TILES
+        return Schedule.WHOLE
+
+    def _scatters(self, loop: ir.For) -> bool:
+        variance = self.variance(loop)
+        return any(
+            variance.of(*s.place.index) is Kind.VARYING or s in self.used
+            for s in walk(loop.body)
+            if isinstance(s, ir.Store | ir.Atomic) and not variance.is_private(s.place.root)
+        )
+
+
+def _fit(extents: Sequence[int | None], lanes: int) -> tuple[int, ...]:
+    """A box of about `lanes` iterations: whole along the last axes, and cut along one."""
+    sizes = []
+    for extent in reversed(extents):
+        if extent is None:
+            size = lanes
+        elif extent < 2 * lanes:
+            size = extent
+        else:  # A size that divides the extent needs no mask.
+            near = range(lanes, 2 * lanes, 8) if lanes >= _DIVERGENT_LANES else [lanes]
+            size = next((size for size in near if extent % size == 0), lanes)
+        sizes.append(size)
+        lanes = max(1, lanes // size) if size == extent else 1
+    return tuple(reversed(sizes))

@@ -1,0 +1,270 @@
+"""Runs a kernel on many lanes at once, turning its control flow into masks and the engine's loops.
+
+Serial code is the same walk with a single lane, in which everything is uniform.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taijax.ir import nodes as ir
+from taijax.ir.analysis import Effects
+from taijax.jax_backend.lane_ops import Array, namespace
+from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
+from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.machine import Machine
+from taijax.jax_backend.masks import Frame, Masks
+from taijax.jax_backend.tile import Tile
+from taijax.jax_backend.variance import Variance
+from taijax.types.scalar import i32, u1
+
+Carry = list[Any]
+"""The arrays that pass through one of the engine's loops or branches."""
+
+
+class Outcome(NamedTuple):
+    planes: list[list[Array]]
+    results: list[Array]
+    fault_word: Array
+
+
+class Vectoriser(Machine):
+    variance: Variance | None = None
+
+    def run(
+        self,
+        kernel: ir.Kernel,
+        layouts: Sequence[Layout],
+        planes: Sequence[Sequence[Array]],
+        arguments: Sequence[Array],
+    ) -> Outcome:
+        """One launch. On the JAX engine this is a pure function of `planes` and `arguments`."""
+        for buffer, layout, contents in zip(kernel.buffers, layouts, planes):
+            self.memory.attach(buffer, layout, contents)
+        for argument, data in zip(kernel.arguments, arguments):
+            self.values[argument] = [Lanes(data, argument.type.dtype)]
+        with np.errstate(all="ignore"):
+            self.block(kernel.body)
+        return Outcome(
+            [[p.reshape(l.plane_shape) for p in self.memory.planes_of(b)] for b, l in zip(kernel.buffers, layouts)],
+            [lanes.data for lanes in self.scalars(kernel.results)],
+            self.fault_word(),
+        )
+
+    def block(self, block: ir.Block) -> None:
+        for s in block:
+            if self.masks.active.known == 0:
+                return
+            match s:
+                case ir.Instruction():
+                    self.values[s] = self.compute(s)
+                case ir.Declare():
+                    self.declare(s)
+                case ir.Store():
+                    self.write(s, None, self.value(s.value))
+                case ir.If():
+                    (condition,) = self.value(s.condition)
+                    self.arm(s.then, condition)
+                    self.arm(s.otherwise, ~condition)
+                case ir.For(parallel=True):
+                    self.parallel_loop(s)
+                case ir.For():
+                    self.serial_loop(s)
+                case ir.While():
+                    self.while_loop(s)
+                case ir.Break() | ir.Continue():
+                    self.masks = self.masks.after_jump(isinstance(s, ir.Break))
+                case ir.Print() | ir.Fail():
+                    self.say(s)
+
+    # Passing state through the engine
+
+    def carried(self, lanes: Lanes, *owners: object) -> Array:
+        """With the shape that it keeps: a scalar, unless one of its owners in the IR varies."""
+        shape = self.tile.shape if self.variance and self.variance.of(*owners) else ()
+        return lanes.data if lanes.data.shape == shape else namespace(lanes.data).broadcast_to(lanes.data, shape)
+
+    def save(self, effects: Effects) -> Carry:
+        """Everything that code with these effects may change."""
+        self.memory.flush()
+        carry: Carry = [self.fault_word()]
+        for root in effects.writes:
+            in_registers = root in self.registers
+            carry.append(
+                [self.carried(x, root) for x in self.registers[root]] if in_registers else self.memory.planes_of(root)
+            )
+        if effects.jumps:
+            frame = self.masks.innermost_loop
+            carry.append([self.carried(frame.mask, frame.loop), self.carried(frame.alive, frame.loop)])
+        return carry
+
+    def restore(self, effects: Effects, carry: Carry, masks: Masks) -> None:
+        self.faults, self.masks = Lanes(carry[0], i32), masks
+        for root, arrays in zip(effects.writes, carry[1:]):
+            if root in self.registers:
+                self.registers[root] = [Lanes(data, root.type.dtype) for data in arrays]
+            else:
+                self.memory.attach(root, self.memory.layouts[root], arrays)
+        if effects.jumps:
+            mask, alive = (Lanes(data, u1) for data in carry[-1])
+            self.masks = masks.with_loop(Frame(mask, masks.innermost_loop.loop, alive))
+
+    def through(self, construct: Callable[..., Carry], effects: Effects, body: Callable[[], None]) -> None:
+        """Run `body` inside one of the engine's constructs."""
+        masks = self.masks
+
+        def inside(carry: Carry) -> Carry:
+            self.restore(effects, carry, masks)
+            body()
+            return self.save(effects)
+
+        self.restore(effects, construct(inside, self.save(effects)), masks)
+
+    def repeat(
+        self, loop: ir.For | ir.While, cursor: Carry, holds: Callable[[Carry], Array], trip: Callable[[Carry], Carry]
+    ) -> None:
+        """`while holds(cursor): cursor = trip(cursor)`, with the loop's effects."""
+        effects, masks = self.planner.effects(loop), self.masks
+
+        def inside(state: Carry) -> Carry:
+            self.restore(effects, state[1], masks)
+            return [trip(state[0]), self.save(effects)]
+
+        _, carry = self.engine.loop(lambda state: holds(state[0]), inside, [cursor, self.save(effects)])
+        self.restore(effects, carry, masks)
+
+    # Branches
+
+    def arm(self, block: ir.Block, condition: Lanes) -> None:
+        if not block:
+            return
+        outer = self.masks
+        self.masks = outer.push(Frame(condition))
+        active, effects = self.masks.active, self.planner.effects(block)
+        if active.known is not None or not self.planner.skips(block, self.tile, active.is_uniform):
+            self.block(block)
+        else:
+
+            def taken() -> None:
+                self.masks = self.masks.given_any_active()
+                self.block(block)
+
+            is_taken = active.any().data
+            self.through(lambda body, carry: self.engine.branch(is_taken, body, carry), effects, taken)
+        self.masks = outer.with_loop(self.masks.innermost_loop) if effects.jumps else outer
+
+    # Loops in which each lane takes its trips in order
+
+    def lockstep(
+        self,
+        loop: ir.For | ir.While,
+        enters: Lanes,
+        counters: Carry,
+        prepare: Callable[[Carry], None],
+        advance: Callable[[Carry], tuple[Lanes, Carry]],
+    ) -> None:
+        """Take trips while any lane is alive. After each, `advance` says which go on, and steps the counters."""
+        diverges = bool(self.tile.shape and self.variance and self.variance.of(loop))
+        entering = enters & (self.masks.active if diverges else self.masks.active.any())
+        if entering.known == 0:
+            return
+
+        def trip(cursor: Carry) -> Carry:
+            alive, outer = Lanes(cursor[0], u1) if diverges else TRUE, self.masks.given_any_active()
+            self.masks = outer.push(Frame(alive, loop, alive))
+            prepare(cursor[1])
+            self.block(loop.body)
+            alive = self.masks.innermost_loop.alive
+            self.masks = outer.push(Frame(alive, loop, alive))
+            goes_on, counters = advance(cursor[1])
+            return [self.carried(alive & goes_on, loop), counters]
+
+        def run() -> None:
+            self.repeat(loop, [self.carried(entering, loop), counters], lambda c: Lanes(c[0], u1).any().data, trip)
+
+        self.staged(loop, run, not self.tile.shape)
+
+    def staged(self, loop: ir.For | ir.While, run: Callable[[], None], is_wanted: bool) -> None:
+        effects = self.planner.effects(loop)
+        if is_wanted and self.planner.target.stages and not effects.talks:
+            self.through(self.engine.stage, effects, run)
+        else:
+            run()
+
+    def while_loop(self, loop: ir.While) -> None:
+        def test() -> Lanes:
+            self.block(loop.test)
+            return TRUE if self.masks.active.known == 0 else self.value(loop.condition)[0]
+
+        self.lockstep(loop, test(), [], lambda _: None, lambda _: (test(), []))
+
+    def serial_loop(self, loop: ir.For) -> None:
+        """An odometer, which counts each axis from zero so that it is uniform even if the bounds are not."""
+        bounds = [self.scalars(pair) for pair in loop.bounds]
+        wrapping = [bound for pair in loop.bounds[1:] for bound in pair]
+
+        def prepare(counters: Carry) -> None:
+            for index, (begin, end), counter in zip(loop.indices, bounds, counters):
+                steps = Lanes(counter, i32).within(0, max(0, end.high - 1 - begin.low))
+                self.values[index] = [(begin + steps).within(begin.low, end.high - 1)]
+
+        def advance(counters: Carry) -> tuple[Lanes, Carry]:
+            wrapped, stepped = TRUE, []
+            for axis, (begin, end) in reversed(list(enumerate(bounds))):
+                counter = Lanes(counters[axis], i32)
+                counter = select(wrapped, counter + 1, counter)
+                wrapped = begin + counter >= end
+                stepped.append(self.carried(select(wrapped, constant(0), counter) if axis else counter, *wrapping))
+            return ~wrapped, stepped[::-1]
+
+        enters = TRUE
+        for begin, end in bounds:
+            enters &= begin < end
+        self.lockstep(loop, enters, [self.carried(constant(0), *wrapping) for _ in bounds], prepare, advance)
+
+    # Parallel loops
+
+    def parallel_loop(self, loop: ir.For) -> None:
+        bounds = [self.scalars(pair) for pair in loop.bounds]
+        extents = [select(begin < end, end - begin, constant(0)).maximum(0) for begin, end in bounds]
+        if any(extent.known == 0 for extent in extents):
+            return
+        effects = self.planner.effects(loop)
+        shared = [root for root in effects.writes if root in self.registers]
+        for var in shared:
+            planes = [self.engine.xp.array(lanes.data) for lanes in self.registers.pop(var)]
+            self.memory.attach(var, Layout((), var.type, is_stacked=False), planes)
+        shapes = [self.memory.layouts[root].shape for root in effects.writes]
+        tile = self.planner.tile(loop, [extent.known for extent in extents], shapes)
+        total = math.prod(tile.counts(extents), start=constant(1))
+
+        def run_tile(number: Lanes) -> None:
+            coordinates, working = tile.place(self.engine, number, extents)
+            for index, (begin, end), coordinate in zip(loop.indices, bounds, coordinates):
+                self.values[index] = [(begin + coordinate).within(begin.low, end.high - 1)]
+            self.masks = Masks().push(Frame(working, loop))
+            self.block(loop.body)
+            self.memory.flush()
+            self.masks, self.faults = Masks(), Lanes(self.fault_word(), i32)
+            if effects.talks and tile.shape:
+                self.engine.tell_host(self.reports.end_tile)
+
+        def trip(cursor: Carry) -> Carry:
+            run_tile(Lanes(cursor[0], i32).within(0, total.high - 1))
+            return [cursor[0] + np.int32(1)]
+
+        def run() -> None:
+            if total.known == 1:
+                run_tile(constant(0))
+            else:
+                self.repeat(loop, [np.int32(0)], lambda cursor: cursor[0] < total.data, trip)
+
+        self.tile, self.variance = tile, self.planner.variance(loop, tile)
+        self.staged(loop, run, tile.is_staged)
+        self.tile, self.variance = Tile(), None
+        for var in shared:
+            self.registers[var] = [Lanes(plane.reshape(()), var.type.dtype) for plane in self.memory.planes_of(var)]

@@ -1,0 +1,146 @@
+"""The vectoriser on JAX, as a backend of the runtime: one XLA program for each kernel and set of shapes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from taijax.ir import nodes as ir
+from taijax.jax_backend.device_storage import BorrowedArray, DeviceStorage
+from taijax.jax_backend.jax_engine import CpuEngine, JaxEngine
+from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.reports import NO_FAULT, Reports
+from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Schedule
+from taijax.jax_backend.vectoriser import Outcome, Vectoriser
+from taijax.jax_backend.xla_cpu import tuned
+from taijax.types.compound import Type
+
+
+def find_device(platform: str) -> Any | None:
+    try:
+        return jax.devices(platform)[0]
+    except RuntimeError:
+        return None
+
+
+class XlaBackend:
+    def __init__(self, device: Any, debug: bool, fast_math: bool, schedule: Schedule | None) -> None:
+        self.device, self.debug, self.fast_math = device, debug, fast_math
+        self.target = replace(XLA_CPU if device.platform == "cpu" else XLA_ACCELERATOR, forced=schedule)
+        self.unchecked: dict[Executable, None] = {}
+        """The programs whose fault word may have been set since the host last looked."""
+        self.running: dict[Executable, Array] = {}
+
+    def allocate(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
+        return DeviceStorage(Layout.for_field(shape, element), self.device)
+
+    def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
+        planner = Planner(kernel, self.target)
+        executables: dict[tuple[tuple[int, ...], ...], Executable] = {}
+
+        def launch(arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
+            shapes = tuple([m.shape for m in memory])
+            storages = [
+                BorrowedArray(m, Layout.of_array(m, buffer.type)) if isinstance(m, np.ndarray) else m
+                for buffer, m in zip(kernel.buffers, memory)
+            ]
+            with jax.enable_x64(True):
+                if shapes not in executables:
+                    executables[shapes] = Executable(self, kernel, planner, [s.layout for s in storages])
+                return executables[shapes].launch(arguments, storages)
+
+        return launch
+
+    def check(self) -> None:
+        while self.unchecked:
+            executable = next(iter(self.unchecked))
+            del self.unchecked[executable]
+            executable.raise_fault()
+
+    def sync(self) -> None:
+        running, self.running = self.running, {}
+        for output in running.values():
+            if not output.is_deleted():  # If it is, a later launch took it over and is waited for instead.
+                output.block_until_ready()
+        self.check()
+
+
+class Executable:
+    def __init__(self, backend: XlaBackend, kernel: ir.Kernel, planner: Planner, layouts: list[Layout]) -> None:
+        self.backend, self.kernel, self.planner, self.layouts = backend, kernel, planner, layouts
+        self.reports, self.fault_word = Reports(), NO_FAULT
+        effects = planner.effects(kernel.body)
+        self.talks = effects.talks
+        self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in effects.writes]
+        self.scalar_types = [argument.type.dtype.numpy.type for argument in kernel.arguments]
+        self.compiled = self._compile()
+
+    def pure(self, planes: Sequence[Sequence[Array]], arguments: Sequence[Array]) -> Outcome:
+        """The launch as a JAX function, with nothing in it that is special to one platform."""
+        engine = CpuEngine() if self.planner.target.stages else JaxEngine()
+        vectoriser = Vectoriser(engine, self.planner, self.reports, self.backend.debug)
+        outcome = vectoriser.run(self.kernel, self.layouts, planes, arguments)
+        return outcome._replace(planes=[outcome.planes[k] for k in self.written])
+
+    def _compile(self) -> Any:
+        """Takes flat arguments, which dispatch fastest: planes, scalars, and a fault word if one can be set."""
+        sharding = jax.sharding.SingleDeviceSharding(self.backend.device)
+
+        def slot(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+
+        planes = [[slot(l.plane_shape, l.element.dtype.numpy)] * l.plane_count for l in self.layouts]
+        scalars = [slot((), dtype) for dtype in self.scalar_types]
+        traced = jax.make_jaxpr(self.pure)(planes, scalars)
+        run = tuned(traced) if self.planner.target.stages else jax.extend.core.jaxpr_as_fun(traced)
+        inputs = [*itertools.chain(*planes), *scalars]
+        owners = [k for k, layout in enumerate(self.layouts) for _ in range(layout.plane_count)]
+        donated = [position for position, k in enumerate(owners) if k in self.written]
+
+        def program(*arrays: Array) -> list[Array]:
+            *outputs, word = run(*arrays[: len(inputs)])
+            return outputs + [jax.lax.min(word, earlier) for earlier in arrays[len(inputs) :]]
+
+        program.__name__ = self.kernel.name
+        options: dict[str, str | bool] = {"xla_allow_excess_precision": False}
+        if not self.backend.fast_math:
+            options["xla_disable_hlo_passes"] = "algsimp"
+        word = [slot((), np.int32)] if self.reports.sites else []
+        return jax.jit(program, donate_argnums=donated, keep_unused=True).lower(*inputs, *word).compile(options)
+
+    def launch(self, arguments: Sequence[ir.Scalar], storages: Sequence[Any]) -> list[ir.Scalar]:
+        backend = self.backend
+        inputs = [plane for storage in storages for plane in storage.planes()]
+        inputs += [make(value) for make, value in zip(self.scalar_types, arguments)]
+        if self.reports.sites:
+            *outputs, self.fault_word = self.compiled(*inputs, self.fault_word)
+            backend.unchecked[self] = None
+        else:
+            outputs = self.compiled(*inputs)
+        if outputs:
+            backend.running[self] = outputs[0]
+        taken = 0
+        for k in self.written:
+            count = self.layouts[k].plane_count
+            storages[k].replace(outputs[taken : taken + count])
+            taken += count
+        if self.talks:
+            jax.effects_barrier()
+            self.reports.raise_failure()
+        # The caller may change a NumPy argument as soon as we return.
+        if backend.debug or len(outputs) > taken or BorrowedArray in map(type, storages):
+            jax.block_until_ready(outputs[:1])
+            backend.check()
+        return [np.asarray(result).item() for result in outputs[taken:]]
+
+    def raise_fault(self) -> None:
+        word = np.asarray(self.fault_word).item()
+        if word != NO_FAULT:
+            self.fault_word = NO_FAULT
+            self.reports.raise_fault(word)

@@ -1,0 +1,61 @@
+"""Traces a graph again, with its fences and tags."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax import lax
+
+from taijax.jax_backend.jax_engine import STAGE
+from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.xla_cpu import faster, fences, tags
+from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
+
+
+def tuned(closed_jaxpr: Any) -> Callable[..., list[Array]]:
+    """The same function of flat arguments, in the form that XLA:CPU runs fastest. It runs nowhere else."""
+    graph = Graph(closed_jaxpr)
+    _add_fences(graph)
+    return functools.partial(_run, graph)
+
+
+def _add_fences(graph: Graph) -> None:
+    fences.order_reads_before_writes(graph)
+    fences.keep_shared_work(graph)
+    for step in graph.steps:
+        for body in step.bodies:
+            _add_fences(body)
+
+
+def _run(graph: Graph, *arguments: Array) -> list[Array]:
+    arrays = dict(zip(graph.inputs, arguments))
+
+    def read(slots: list[Slot]) -> list[Array]:
+        return [arrays.get(slot, slot.constant) for slot in slots]
+
+    for step in graph.steps:
+        arrays.update(zip(step.outputs, _emit(step, read(step.inputs))))
+    return read(graph.outputs)
+
+
+def _emit(step: Step, inputs: list[Array]) -> Sequence[Array]:
+    if step.name == FENCE:
+        return tags.fence(*inputs)
+    if step.name == STAGE:
+        return tags.native(functools.partial(_run, step.bodies[0]), *inputs)
+    primitive, params = step.equation.primitive, step.equation.params
+    if step.name == "while":
+        test, body = step.bodies
+        middle = params["cond_nconsts"]
+        end = middle + params["body_nconsts"]
+        return lax.while_loop(
+            lambda carry: _run(test, *inputs[:middle], *carry)[0],
+            lambda carry: _run(body, *inputs[middle:end], *carry),
+            inputs[end:],
+        )
+    if len(inputs) == 1 and (function := faster.replacement(step.name, step.inputs[0].aval)):
+        return [function(*inputs)]
+    results = primitive.bind(*inputs, **params)
+    return results if primitive.multiple_results else [results]

@@ -1,0 +1,55 @@
+"""The two XLA:CPU internals that taijax leans on. Without them results stay the same, but come slowly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import func
+from jax.interpreters import mlir
+
+from taijax.jax_backend.lane_ops import Array
+
+_tagged_call = core.Primitive("taijax_tagged_call")
+_tagged_call.multiple_results = True
+_tagged_call.def_abstract_eval(lambda *avals, body, tags: body.out_avals if body else avals)
+
+
+def _lower(ctx: Any, *operands: Any, body: Any, tags: tuple[tuple[str, str], ...]) -> Any:
+    inputs = [operand.type for operand in operands]
+    outputs = [ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype)) for aval in ctx.avals_out]
+    module = ctx.module_context
+    callee = func.FuncOp("native" if body else "fence", (inputs, outputs), visibility="private", ip=module.ip)
+    module.symbol_table.insert(callee)
+    with ir.InsertionPoint(callee.add_entry_block()):
+        results = mlir.lower_fun(core.jaxpr_as_fun(body))(ctx, *callee.arguments) if body else callee.arguments
+        func.ReturnOp(list(results))
+    call = func.CallOp(callee, list(operands))
+    call.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get({k: ir.StringAttr.get(v) for k, v in tags})
+    return call.results
+
+
+mlir.register_lowering(_tagged_call, _lower, platform="cpu")
+
+_NOT_INLINED = ("inlineable", "false")
+
+
+def fence(*arrays: Array) -> Sequence[Array]:
+    """The same arrays, at no cost. XLA computes all of them before it uses any, and fuses nothing across.
+
+    `lax.optimization_barrier` would not do: XLA:CPU removes it before it fuses.
+    """
+    results: Sequence[Array] = _tagged_call.bind(*arrays, body=None, tags=(_NOT_INLINED,))
+    return results
+
+
+def native(function: Callable[..., Sequence[Array]], *arrays: Array) -> Sequence[Array]:
+    """`function(*arrays)` as one machine-code function, loops and all, with no runtime dispatch inside."""
+    body = jax.make_jaxpr(function)(*arrays)
+    results: Sequence[Array] = _tagged_call.bind(
+        *arrays, body=body, tags=(_NOT_INLINED, ("xla_cpu_small_call", "true"))
+    )
+    return results

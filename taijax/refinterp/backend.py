@@ -1,0 +1,47 @@
+"""The interpreter as a backend of the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taijax.ir import nodes as ir
+from taijax.refinterp.interpreter import run
+from taijax.types.compound import Type
+
+
+class ArrayStorage:
+    def __init__(self, shape: tuple[int, ...], element: Type) -> None:
+        self.array = np.zeros(shape + element.shape, element.dtype.numpy)
+
+    def read(self, index: tuple[int, ...], component: int) -> ir.Scalar:
+        value: ir.Scalar = self.array[*index, ...].item(component)
+        return value
+
+    def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None:
+        self.array[*index, ...].flat[component] = value
+
+    def to_numpy(self) -> NDArray[Any]:
+        return self.array.copy()
+
+    def from_numpy(self, array: NDArray[Any]) -> None:
+        self.array[...] = array
+
+
+class ReferenceBackend:
+    allocate = ArrayStorage
+
+    def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
+        def launch(arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
+            return run(kernel, arguments, [m.array if isinstance(m, ArrayStorage) else m for m in memory])
+
+        return launch
+
+    def check(self) -> None:
+        """A launch raises its own faults, so none is ever pending."""
+
+    def sync(self) -> None:
+        """A launch has finished when it returns."""

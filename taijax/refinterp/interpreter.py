@@ -1,0 +1,169 @@
+"""Runs the IR as the frontend made it, one element at a time."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from taijax.errors import TaichiAssertionError, UndefinedBehaviour
+from taijax.ir import nodes as ir
+from taijax.refinterp.arithmetic import Undefined, evaluate
+
+Components: TypeAlias = list[Any]
+"""A value: its scalars, row by row. It is never changed in place."""
+
+Jump: TypeAlias = ir.Break | ir.Continue | None
+
+
+def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDArray[Any]]) -> list[ir.Scalar]:
+    """Launch a kernel. Each array has its buffer's shape followed by the element's, and is changed in place."""
+    interpreter = Interpreter(dict(zip(kernel.buffers, arrays)))
+    interpreter.values.update((name, [value]) for name, value in zip(kernel.arguments, arguments))
+    interpreter.block(kernel.body)
+    return interpreter.scalars(kernel.results)
+
+
+class Interpreter:
+    def __init__(self, arrays: dict[ir.Buffer, NDArray[Any]]) -> None:
+        self.arrays = arrays
+        self.values: dict[ir.Value, Components] = {}
+        self.locals: dict[ir.Var, Components] = {}
+        self.loops: list[ir.For] = []
+
+    def value(self, value: ir.Value) -> Components:
+        return [value.value] if isinstance(value, ir.Const) else self.values[value]
+
+    def scalars(self, values: Sequence[ir.Value]) -> Components:
+        return [self.value(value)[0] for value in values]
+
+    # Statements
+
+    def block(self, block: ir.Block) -> Jump:
+        """Run statements until one jumps."""
+        for statement in block:
+            try:
+                if isinstance(statement, ir.Instruction):
+                    self.values[statement] = self.compute(statement)
+                elif jump := self.execute(statement):
+                    return jump
+            except Undefined as undefined:
+                raise UndefinedBehaviour(f"{undefined}{self.iteration()}", statement.span) from None
+        return None
+
+    def execute(self, s: ir.Statement) -> Jump:
+        match s:
+            case ir.Declare():
+                self.locals[s.var] = self.value(s.value)
+            case ir.Store():
+                self.store(s.place, self.value(s.value))
+            case ir.If():
+                return self.block(s.then if self.value(s.condition)[0] else s.otherwise)
+            case ir.While():
+                while self.holds(s) and not isinstance(self.block(s.body), ir.Break):
+                    pass
+            case ir.For():  # Index order is one of the orders that a parallel loop allows.
+                self.loops.append(s)
+                for point in _points([range(*self.scalars(pair)) for pair in s.bounds]):
+                    self.values.update((index, [at]) for index, at in zip(s.indices, point))
+                    if isinstance(self.block(s.body), ir.Break):
+                        break
+                self.loops.pop()
+            case ir.Break() | ir.Continue():
+                return s
+            case ir.Print():
+                sys.stdout.write(self.text(s.message))
+            case ir.Fail():
+                raise TaichiAssertionError(self.text(s.message), s.span)
+        return None
+
+    def holds(self, loop: ir.While) -> bool:
+        self.block(loop.test)
+        return bool(self.value(loop.condition)[0])
+
+    def text(self, message: ir.Message) -> str:
+        return message.template.format(*self.scalars(message.values))
+
+    def iteration(self) -> str:
+        indices = [f"{index.name} = {self.values[index][0]}" for loop in self.loops for index in loop.indices]
+        return f", in iteration {', '.join(indices)}" if indices else ""
+
+    # Instructions
+
+    def compute(self, s: ir.Instruction) -> Components:
+        match s:
+            case ir.Apply():
+                columns = [self.value(x) * (s.type.size // x.type.size) for x in s.operands]
+                source = s.operands[0].type.dtype
+                return [evaluate(s.op, s.type.dtype, source, *row) for row in zip(*columns)]
+            case ir.Load():
+                return self.load(s.place)
+            case ir.Atomic():
+                old, dtype = self.load(s.place), s.type.dtype
+                self.store(s.place, [evaluate(s.op, dtype, dtype, *xy) for xy in zip(old, self.value(s.operand))])
+                return old
+            case ir.Compose():
+                return self.scalars(s.components)
+            case ir.Extract():
+                return [self.value(s.tensor)[self.position(s.component, s.tensor.type.shape)]]
+            case ir.MatMul():
+                return list(self.product(s))
+            case ir.Extent():
+                return [self.arrays[s.buffer].shape[s.axis]]
+        raise TypeError(s)
+
+    def product(self, s: ir.MatMul) -> Iterator[ir.Scalar]:
+        left, right, dtype = self.value(s.left), self.value(s.right), s.type.dtype
+        inner = s.right.type.shape[0]
+        columns = len(right) // inner
+        for row in range(0, len(left), inner):
+            for column in range(columns):
+                pairs = zip(left[row : row + inner], right[column::columns])
+                total, *terms = (evaluate("mul", dtype, dtype, x, y) for x, y in pairs)
+                for term in terms:
+                    total = evaluate("add", dtype, dtype, total, term)
+                yield total
+
+    # Places
+
+    def load(self, place: ir.Place) -> Components:
+        root = place.root
+        whole = self.locals[root] if isinstance(root, ir.Var) else self.element(root, place).ravel().tolist()
+        return [whole[self.position(place.component, root.type.shape)]] if place.component else whole
+
+    def store(self, place: ir.Place, value: Components) -> None:
+        root = place.root
+        first = self.position(place.component, root.type.shape) if place.component else 0
+        if isinstance(root, ir.Var):
+            whole = self.locals[root]
+            self.locals[root] = whole[:first] + value + whole[first + len(value) :]
+        else:
+            self.element(root, place).flat[first : first + len(value)] = value
+
+    def element(self, buffer: ir.Buffer, place: ir.Place) -> NDArray[Any]:
+        """A view of the element that the place lies in."""
+        array, index = self.arrays[buffer], self.scalars(place.index)
+        position = [at - start for at, start in zip(index, buffer.offset)]
+        if not all(0 <= at < extent for at, extent in zip(position, array.shape)):
+            offset = f" from offset {buffer.offset}" if any(buffer.offset) else ""
+            raise Undefined(f"index {tuple(index)} is outside shape {array.shape[: len(index)]}{offset}")
+        return array[*position, ...]
+
+    def position(self, component: Sequence[ir.Value], shape: tuple[int, ...]) -> int:
+        """The number of a tensor's component."""
+        index, position = self.scalars(component), 0
+        for at, extent in zip(index, shape):
+            if not 0 <= at < extent:
+                raise Undefined(f"component {tuple(index)} is outside shape {shape}")
+            position = position * extent + at
+        return position
+
+
+def _points(box: list[range]) -> Iterator[tuple[int, ...]]:
+    """Like `itertools.product`, which would first copy each range, however early the loop breaks."""
+    if not box:
+        yield ()
+    elif all(box):
+        yield from ((*head, at) for head in _points(box[:-1]) for at in box[-1])

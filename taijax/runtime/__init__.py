@@ -1,0 +1,1 @@
+"""What a running program holds: its backend, fields, ndarrays and kernels."""

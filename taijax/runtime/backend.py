@@ -1,0 +1,44 @@
+"""All that the runtime knows about a backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from taijax.ir import nodes as ir
+from taijax.types.compound import Type
+
+
+class Storage(Protocol):
+    """The contents of a field or an ndarray, all zero at first. Indices count from zero and are in range."""
+
+    def read(self, index: tuple[int, ...], component: int) -> ir.Scalar: ...
+
+    def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None: ...
+
+    def to_numpy(self) -> NDArray[Any]:
+        """A new array, with the element's shape last."""
+
+    def from_numpy(self, array: NDArray[Any]) -> None:
+        """Copy in an array of that shape and type."""
+
+
+Launch = Callable[[Sequence[ir.Scalar], Sequence[Storage | NDArray[Any]]], list[ir.Scalar]]
+"""From a value for each of a kernel's arguments, and memory for each of its buffers, to its results.
+
+A NumPy array is up to date on return.
+"""
+
+
+class Backend(Protocol):
+    def allocate(self, shape: tuple[int, ...], element: Type) -> Storage: ...
+
+    def compile(self, kernel: ir.Kernel) -> Launch: ...
+
+    def check(self) -> None:
+        """Raise a fault of an earlier launch, if there is one that has not been raised."""
+
+    def sync(self) -> None:
+        """Wait for all launches, then check."""

@@ -1,0 +1,1 @@
+"""The library that kernels call, written in the kernel language."""
