@@ -128,6 +128,8 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
 
 def _interval(op: str, result: ScalarType, *operands: Lanes) -> Interval | None:
     x, y = operands[0], operands[-1]
+    if op == "sub" and x is y:
+        return 0, 0
     function = _MONOTONIC.get(op)
     if op == "floordiv" and y.low > 0:
         function = operator.floordiv

@@ -88,7 +88,7 @@ class Planner:
         return Tile(_fit(extents, lanes), stages)
 
     def _choose(self, loop: ir.For, extents: Sequence[int | None]) -> Schedule:
-        done = self.effects(loop)
+        done = self.effects(loop.body)
         if not self.target.stages or done.talks:
             return Schedule.WHOLE
         iterations = math.prod(extent or 0 for extent in extents)

@@ -49,8 +49,9 @@ class Vectoriser(Machine):
             self.values[argument] = [Lanes(data, argument.type.dtype)]
         with np.errstate(all="ignore"):
             self.block(kernel.body)
+        flat = map(self.memory.planes_of, kernel.buffers)
         return Outcome(
-            [[p.reshape(l.plane_shape) for p in self.memory.planes_of(b)] for b, l in zip(kernel.buffers, layouts)],
+            [[plane.reshape(layout.plane_shape) for plane in planes] for layout, planes in zip(layouts, flat)],
             [lanes.data for lanes in self.scalars(kernel.results)],
             self.fault_word(),
         )

@@ -95,7 +95,7 @@ class Executable:
         def slot(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
 
-        planes = [[slot(l.plane_shape, l.element.dtype.numpy)] * l.plane_count for l in self.layouts]
+        planes = [[slot(x.plane_shape, x.element.dtype.numpy)] * x.plane_count for x in self.layouts]
         scalars = [slot((), dtype) for dtype in self.scalar_types]
         traced = jax.make_jaxpr(self.pure)(planes, scalars)
         run = tuned(traced) if self.planner.target.stages else jax.extend.core.jaxpr_as_fun(traced)

@@ -55,10 +55,9 @@ def order_reads_before_writes(graph: Graph) -> None:
     for k, step in enumerate(graph.steps):
         targets = [step.inputs[position] for position in step.overwrites()]
         planes = [target.memory for target in targets]
-        # What only this step uses is computed before it anyway.
-        later = [slot for plane in planes for slot in derived.pop(plane, ()) if last_use.get(slot, 0) > k]
-        if later:
-            rewriter.fence(list(dict.fromkeys(targets + later)))
+        live = [slot for plane in planes for slot in derived.pop(plane, ()) if last_use.get(slot, -1) >= k]
+        if any(last_use[slot] > k for slot in live):  # What only this step uses comes before it anyway.
+            rewriter.fence(list(dict.fromkeys(targets + live)))
         rewriter.copy(step)
         unwritten.difference_update(planes)
         sources = {plane for slot in step.inputs for plane in (slot.memory, *read_from[slot])} & unwritten
