@@ -180,7 +180,7 @@ def cast(value: Any, dtype: object) -> Any:
     return Matrix._of(converted) if converted.ndim else converted.item()
 
 
-@construct.register
+@construct.register(ScalarType)
 def _scalar(kind: ScalarType, /, value: Any) -> Any:
     """`ti.f64(0.1)` gives a literal its type; on anything else it is a cast."""
     if not (at_run_time() and isinstance(value, NUMBERS)):
@@ -190,7 +190,7 @@ def _scalar(kind: ScalarType, /, value: Any) -> Any:
     return Expr(lower(value, kind))
 
 
-@construct.register
+@construct.register(TensorType)
 def _tensor(kind: TensorType, /, *args: Any) -> Any:
     """`vec4(v, 1)`: the arguments' scalars in order, or one scalar repeated."""
     scalars = [scalar for arg in args for scalar in flatten(arg)[1]]

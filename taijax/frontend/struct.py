@@ -118,7 +118,7 @@ def convert(value: Any, kind: Type | StructType) -> Any:
     return kind(value) if kind.shape else cast(value, kind)
 
 
-@construct.register
+@construct.register(StructType)
 def _struct(kind: StructType, /, *args: Any, **named: Any) -> Struct:
     """Members that are left out are zero."""
     if len(args) > len(kind.members):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import weakref
 from dataclasses import dataclass
 from enum import Enum
+from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from taijax.errors import TaichiRuntimeError, TaichiValueError
 from taijax.ir import nodes as ir
@@ -131,9 +135,7 @@ def _find_arch(wanted: list[Arch], backend: str, enable_fallback: bool) -> tuple
     """The first arch that is present, with its JAX device."""
     for arch in wanted:
         if backend == "jax":
-            from taijax.jax_backend.xla_backend import find_device  # Only this backend needs JAX.
-
-            if device := find_device(arch.platform):
+            if device := _xla().find_device(arch.platform):
                 return arch, device
         elif arch.platform == "cpu":
             return arch, None
@@ -149,9 +151,16 @@ def _make_backend(config: Config, device: Any) -> Backend:
         return ReferenceBackend()
     if config.backend == "numpy":
         return NumpyBackend(config.debug, config.schedule)
-    from taijax.jax_backend.xla_backend import XlaBackend
+    backend: Backend = _xla().XlaBackend(device, config.debug, config.fast_math, config.schedule)
+    return backend
 
-    return XlaBackend(device, config.debug, config.fast_math, config.schedule)
+
+def _xla() -> ModuleType:
+    """Only the jax backend imports JAX. The import draws from `np.random`, which the user may have seeded."""
+    state = np.random.get_state()
+    module = importlib.import_module("taijax.jax_backend.xla_backend")
+    np.random.set_state(state)
+    return module
 
 
 def reset() -> None:
