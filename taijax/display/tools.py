@@ -53,7 +53,7 @@ def imwrite(img: Any, filename: str | os.PathLike[str]) -> None:
     else:
         levels = pixels >> 8 * (pixels.itemsize - 1)
     rows = np.rot90(levels.astype(np.uint8))
-    _pillow().fromarray(rows[..., 0] if rows.shape[2] == 1 else rows).save(filename)
+    _pillow().fromarray(rows[..., 0] if rows.shape[2] == 1 else rows).save(filename, quality=95, subsampling=0)
 
 
 @user_facing

@@ -112,7 +112,8 @@ class Evaluator:
             case ast.Call():
                 return self.call(node)
             case ast.JoinedStr():
-                return sum(map(self.value, node.values), "" if self.builder.is_static else text.Text())
+                parts = [self.value(part) for part in node.values]
+                return "".join(parts) if self.builder.is_static else sum(parts, text.Text())
             case ast.FormattedValue():
                 return self.formatted(node)
         raise TaichiSyntaxError(f"{type(node).__name__} expressions are not part of the kernel language")
@@ -202,6 +203,8 @@ class Evaluator:
         test = self.value(node.test)
         if not isinstance(test, Operand):
             return self.value(node.body if test else node.orelse)
+        if test.ndim:
+            raise TaichiSyntaxError("the condition must be a scalar; ti.select() chooses component by component")
         return choose(typed.condition(lower(test)), lambda: self.value(node.body), lambda: self.value(node.orelse))
 
     # Calls

@@ -9,7 +9,7 @@ from typing import Any
 from taijax.errors import TaichiSyntaxError, TaichiTypeError
 from taijax.frontend import typed
 from taijax.frontend.builder import at_run_time
-from taijax.frontend.expr import Expr, lower
+from taijax.frontend.expr import NUMBERS, Expr, lower
 from taijax.frontend.matrix import Matrix, cast
 from taijax.frontend.source import annotations_of
 from taijax.types.base import construct
@@ -109,9 +109,10 @@ def members_for(names: Mapping[str, Any], value: Any) -> dict[str, Any]:
 
 
 def convert(value: Any, kind: Type | StructType) -> Any:
-    """A copy of the value with the given type."""
+    """A copy of the value with the given type. A scalar fills every member and component."""
     if isinstance(kind, StructType):
-        members = members_for(kind.members, value)
+        is_scalar = isinstance(value, NUMBERS) or (isinstance(value, Expr) and not value.ndim)
+        members = dict.fromkeys(kind.members, value) if is_scalar else members_for(kind.members, value)
         return Struct._of({name: convert(members[name], t) for name, t in kind.members.items()}, kind)
     if at_run_time():
         return Expr(typed.convert(lower(value), kind))
@@ -128,13 +129,7 @@ def _struct(kind: StructType, /, *args: Any, **named: Any) -> Struct:
         if name in given or name not in kind.members:
             raise TaichiSyntaxError(f"member {name!r} is {'given twice' if name in given else f'not in {kind}'}")
     given |= named
-
-    def member(name: str, member_type: Type | StructType) -> Any:
-        if name not in given and isinstance(member_type, StructType):
-            return member_type()
-        return convert(given.get(name, 0), member_type)
-
-    return Struct._of({name: member(name, t) for name, t in kind.members.items()}, kind)
+    return Struct._of({name: convert(given.get(name, 0), t) for name, t in kind.members.items()}, kind)
 
 
 def dataclass(cls: type) -> StructType:

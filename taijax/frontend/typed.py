@@ -111,10 +111,10 @@ def operate(op: str, *operands: ir.Value) -> ir.Value:
 
 def _matmul(left: ir.Value, right: ir.Value) -> ir.Value:
     a, b = left.type.shape, right.type.shape
-    if not a or not b or a[-1] != b[0] or len(a) == len(b) == 1:
+    if not a or not b or a[-1] != b[0]:
         raise TaichiTypeError(f"@ cannot multiply {left.type} by {right.type}")
     dtype = common_dtype([left, right])
-    return current().emit(ir.MatMul, TensorType(a[:-1] + b[1:], dtype), cast(left, dtype), cast(right, dtype))
+    return current().emit(ir.MatMul, shaped(a[:-1] + b[1:], dtype), cast(left, dtype), cast(right, dtype))
 
 
 def compose(scalars: Sequence[ir.Value], shape: tuple[int, ...]) -> ir.Value:

@@ -69,8 +69,12 @@ class DeviceStorage:
         self._planes, self._edits = [None] * self.layout.plane_count, {}
 
     def planes(self) -> list[Array]:
-        """The planes for a launch, which must run under `enable_x64`."""
         if self._seen or self._edits:
+            self._send_to_device()
+        return self._planes
+
+    def _send_to_device(self) -> None:
+        with jax.enable_x64(True):
             for k, plane in enumerate(self._planes):
                 if plane is None:
                     self._planes[k] = jax.device_put(self._seen[k], self._device)
@@ -81,7 +85,6 @@ class DeviceStorage:
                 index, values = (np.array(list(edits), np.int32), np.array(list(edits.values()), self._planes[k].dtype))
                 self._planes[k] = _edited(self._planes[k], tuple(index[padded].T), values[padded])
             self._edits = {}
-        return self._planes
 
     def replace(self, planes: list[Array]) -> None:
         self._planes = planes

@@ -9,12 +9,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend.device_storage import BorrowedArray, DeviceStorage
 from taijax.jax_backend.jax_engine import CpuEngine, JaxEngine
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.packing import Packer
 from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Schedule
 from taijax.jax_backend.vectoriser import Outcome, Vectoriser
@@ -36,6 +38,7 @@ class XlaBackend:
         self.unchecked: dict[Executable, None] = {}
         """The programs whose fault word may have been set since the host last looked."""
         self.running: dict[Executable, Array] = {}
+        """An output of each program's latest launch."""
 
     def allocate(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
         return DeviceStorage(Layout.for_field(shape, element), self.device)
@@ -46,14 +49,18 @@ class XlaBackend:
 
         def launch(arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
             shapes = tuple([m.shape for m in memory])
+            executable = executables.get(shapes)
+            if executable and all([type(m) is DeviceStorage for m in memory]):  # noqa: C419 (a list is quicker)
+                return executable.launch(arguments, memory)
             storages = [
                 BorrowedArray(m, Layout.of_array(m, buffer.type)) if isinstance(m, np.ndarray) else m
                 for buffer, m in zip(kernel.buffers, memory)
             ]
             with jax.enable_x64(True):
-                if shapes not in executables:
-                    executables[shapes] = Executable(self, kernel, planner, [s.layout for s in storages])
-                return executables[shapes].launch(arguments, storages)
+                if not executable:
+                    executable = executables[shapes] = Executable(self, kernel, planner, [s.layout for s in storages])
+                # The caller may change a NumPy argument as soon as we return.
+                return executable.launch(arguments, storages, wait=BorrowedArray in map(type, storages))
 
         return launch
 
@@ -75,37 +82,40 @@ class Executable:
     def __init__(self, backend: XlaBackend, kernel: ir.Kernel, planner: Planner, layouts: list[Layout]) -> None:
         self.backend, self.kernel, self.planner, self.layouts = backend, kernel, planner, layouts
         self.reports, self.fault_word = Reports(), NO_FAULT
+        self.packer = Packer(kernel.arguments, backend.device)
         effects = planner.effects(kernel.body)
         self.talks = effects.talks
         self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in effects.writes]
-        self.scalar_types = [argument.type.dtype.numpy.type for argument in kernel.arguments]
         self.compiled = self._compile()
 
     def pure(self, planes: Sequence[Sequence[Array]], arguments: Sequence[Array]) -> Outcome:
-        """The launch as a JAX function, with nothing in it that is special to one platform."""
+        """The launch as a JAX function that gives the planes it writes. It has no tags, so it can be transformed."""
         engine = CpuEngine() if self.planner.target.stages else JaxEngine()
         vectoriser = Vectoriser(engine, self.planner, self.reports, self.backend.debug)
         outcome = vectoriser.run(self.kernel, self.layouts, planes, arguments)
         return outcome._replace(planes=[outcome.planes[k] for k in self.written])
 
     def _compile(self) -> Any:
-        """Takes flat arguments, which dispatch fastest: planes, scalars, and a fault word if one can be set."""
+        """Takes flat arguments, which dispatch fastest: packed scalars, planes, and a fault word if one can be set."""
         sharding = jax.sharding.SingleDeviceSharding(self.backend.device)
 
         def slot(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
 
         planes = [[slot(x.plane_shape, x.element.dtype.numpy)] * x.plane_count for x in self.layouts]
-        scalars = [slot((), dtype) for dtype in self.scalar_types]
-        traced = jax.make_jaxpr(self.pure)(planes, scalars)
-        run = tuned(traced) if self.planner.target.stages else jax.extend.core.jaxpr_as_fun(traced)
-        inputs = [*itertools.chain(*planes), *scalars]
+        packed = slot((self.packer.size,), np.uint32)
+        traced = jax.make_jaxpr(lambda words, planes: self.pure(planes, self.packer.unpack(words)))(packed, planes)
+        inputs = [packed, *itertools.chain(*planes)]
         owners = [k for k, layout in enumerate(self.layouts) for _ in range(layout.plane_count)]
-        donated = [position for position, k in enumerate(owners) if k in self.written]
+        donated = [position for position, k in enumerate(owners, 1) if k in self.written]
 
         def program(*arrays: Array) -> list[Array]:
-            *outputs, word = run(*arrays[: len(inputs)])
-            return outputs + [jax.lax.min(word, earlier) for earlier in arrays[len(inputs) :]]
+            given, earlier = arrays[: len(inputs)], arrays[len(inputs) :]
+            if self.planner.target.stages:
+                *outputs, word = tuned(traced)(given[0][0], *given)
+            else:
+                *outputs, word = jaxpr_as_fun(traced)(*given)
+            return outputs + [jax.lax.min(word, other) for other in earlier]
 
         program.__name__ = self.kernel.name
         options: dict[str, str | bool] = {"xla_allow_excess_precision": False}
@@ -114,10 +124,10 @@ class Executable:
         word = [slot((), np.int32)] if self.reports.sites else []
         return jax.jit(program, donate_argnums=donated, keep_unused=True).lower(*inputs, *word).compile(options)
 
-    def launch(self, arguments: Sequence[ir.Scalar], storages: Sequence[Any]) -> list[ir.Scalar]:
-        backend = self.backend
-        inputs = [plane for storage in storages for plane in storage.planes()]
-        inputs += [make(value) for make, value in zip(self.scalar_types, arguments)]
+    def launch(self, arguments: Sequence[ir.Scalar], storages: Sequence[Any], wait: bool = False) -> list[ir.Scalar]:
+        backend, inputs = self.backend, [self.packer.pack(arguments)]
+        for storage in storages:
+            inputs += storage.planes()
         if self.reports.sites:
             *outputs, self.fault_word = self.compiled(*inputs, self.fault_word)
             backend.unchecked[self] = None
@@ -133,10 +143,11 @@ class Executable:
         if self.talks:
             jax.effects_barrier()
             self.reports.raise_failure()
-        # The caller may change a NumPy argument as soon as we return.
-        if backend.debug or len(outputs) > taken or BorrowedArray in map(type, storages):
-            jax.block_until_ready(outputs[:1])
-            backend.check()
+        if not (wait or backend.debug or self.kernel.results):
+            return []
+        if outputs:
+            outputs[0].block_until_ready()
+        backend.check()
         return [np.asarray(result).item() for result in outputs[taken:]]
 
     def raise_fault(self) -> None:

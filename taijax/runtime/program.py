@@ -32,7 +32,8 @@ _IGNORED_OPTIONS = """
     lower_access make_block_local make_cpu_multithreading_loop make_thread_local max_block_dim
     move_loop_invariant_outside_if num_compile_threads offline_cache offline_cache_cleaning_factor
     offline_cache_cleaning_policy offline_cache_file_path offline_cache_max_size_of_files opt_level
-    print_full_traceback real_matrix_scalarize require_version saturating_grid_dim short_circuit_operators
+    print_full_traceback print_preprocessed_ir
+    real_matrix_scalarize require_version saturating_grid_dim short_circuit_operators
     simplify_after_lower_access simplify_before_lower_access unrolling_limit verbose vk_api_version
 """.split()  # noqa: SIM905
 

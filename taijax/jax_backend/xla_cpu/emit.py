@@ -15,7 +15,10 @@ from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
 
 
 def tuned(closed_jaxpr: Any) -> Callable[..., list[Array]]:
-    """The same function of flat arguments, in the form that XLA:CPU runs fastest. It runs nowhere else."""
+    """The same function of flat arguments, in the form that XLA:CPU runs fastest. It runs nowhere else.
+
+    It takes one more argument first: a u32 zero that the compiler cannot see.
+    """
     graph = Graph(closed_jaxpr)
     _add_fences(graph)
     return functools.partial(_run, graph)
@@ -29,30 +32,33 @@ def _add_fences(graph: Graph) -> None:
             _add_fences(body)
 
 
-def _run(graph: Graph, *arguments: Array) -> list[Array]:
-    arrays = dict(zip(graph.inputs, arguments))
+def _run(graph: Graph, zero: Array, *arguments: Array) -> list[Array]:
+    arrays, stored = dict(zip(graph.inputs, arguments)), fences.stored_slots(graph)
 
     def read(slots: list[Slot]) -> list[Array]:
         return [arrays.get(slot, slot.constant) for slot in slots]
 
     for step in graph.steps:
-        arrays.update(zip(step.outputs, _emit(step, read(step.inputs))))
+        results = _emit(step, zero, read(step.inputs))
+        if step.name == "select_n" and step.outputs[0] in stored:
+            results = [faster.blended(results[0], zero)]
+        arrays.update(zip(step.outputs, results))
     return read(graph.outputs)
 
 
-def _emit(step: Step, inputs: list[Array]) -> Sequence[Array]:
+def _emit(step: Step, zero: Array, inputs: list[Array]) -> Sequence[Array]:
     if step.name == FENCE:
         return tags.fence(*inputs)
     if step.name == STAGE:
-        return tags.native(functools.partial(_run, step.bodies[0]), *inputs)
+        return tags.native(functools.partial(_run, step.bodies[0]), zero, *inputs)
     primitive, params = step.equation.primitive, step.equation.params
     if step.name == "while":
         test, body = step.bodies
         middle = params["cond_nconsts"]
         end = middle + params["body_nconsts"]
         return lax.while_loop(
-            lambda carry: _run(test, *inputs[:middle], *carry)[0],
-            lambda carry: _run(body, *inputs[middle:end], *carry),
+            lambda carry: _run(test, zero, *inputs[:middle], *carry)[0],
+            lambda carry: _run(body, zero, *inputs[middle:end], *carry),
             inputs[end:],
         )
     if len(inputs) == 1 and (function := faster.replacement(step.name, step.inputs[0].aval)):

@@ -49,6 +49,15 @@ def _any(mask: Array) -> Array:
     return lax.reduce_or(words, (0,)) != 0
 
 
+def blended(selected: Array, zero: Array) -> Array:
+    """The result of a select, disguised. When one is stored over its own operand LLVM makes a masked
+    store of it, which on AMD's processors takes several times as long as a blend and a plain store."""
+    if selected.size == 1 or selected.dtype.itemsize < 4:
+        return selected
+    bits = np.dtype(f"u{selected.dtype.itemsize}")
+    return (selected.view(bits) ^ zero.astype(bits)).view(selected.dtype)
+
+
 def replacement(name: str, aval: Any) -> Callable[[Array], Array] | None:
     """For a primitive whose one operand is like `aval`."""
     if name in ("sin", "cos") and aval.dtype == np.float32 and aval.size > 1:

@@ -98,6 +98,12 @@ def keep_shared_work(graph: Graph) -> None:
     rewriter.finish(graph)
 
 
+def stored_slots(graph: Graph) -> set[Slot]:
+    """The values that end up in memory as they are."""
+    sinks = (step for step in graph.steps if step.overwrites() or not _fuses_inputs(step))
+    return {slot.memory for slots in (graph.outputs, *(step.inputs for step in sinks)) for slot in slots}
+
+
 def _fuses_inputs(step: Step) -> bool:
     return not (step.bodies or step.name in (FENCE, "sort") or step.equation.effects)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend import core
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
@@ -48,8 +49,13 @@ def fence(*arrays: Array) -> Sequence[Array]:
 
 def native(function: Callable[..., Sequence[Array]], *arrays: Array) -> Sequence[Array]:
     """`function(*arrays)` as one machine-code function, loops and all, with no runtime dispatch inside."""
-    body = jax.make_jaxpr(function)(*arrays)
-    results: Sequence[Array] = _tagged_call.bind(
-        *arrays, body=body, tags=(_NOT_INLINED, ("xla_cpu_small_call", "true"))
-    )
-    return results
+
+    def body(anchor: Array, *arrays: Array) -> list[Array]:
+        # XLA aborts the process if its optimiser leaves a parameter unused, so a live fence uses them all.
+        anchor, *fenced = fence(anchor, *arrays)
+        return [anchor, *function(*fenced)]
+
+    operands = (np.int32(0), *arrays)
+    tags = (_NOT_INLINED, ("xla_cpu_small_call", "true"))
+    results: Sequence[Array] = _tagged_call.bind(*operands, body=jax.make_jaxpr(body)(*operands), tags=tags)
+    return results[1:]

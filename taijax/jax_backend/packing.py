@@ -1,0 +1,51 @@
+"""A launch's scalar arguments as one array: sending each by itself takes longer than a small kernel runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from taijax.ir import nodes as ir
+from taijax.jax_backend.lane_ops import Array
+
+_REPEATS_WORTH_A_TRANSFER = 8
+
+
+class Packer:
+    """Lays the arguments out in u32 words, after a first word of zero."""
+
+    def __init__(self, arguments: Sequence[ir.Argument], device: Any) -> None:
+        self._types = [argument.type.dtype.numpy for argument in arguments]
+        self._starts = np.cumsum([1, *(-(-dtype.itemsize // 4) for dtype in self._types)]).tolist()
+        self.size: int = self._starts[-1]
+        self._record = np.dtype(
+            {
+                "names": [str(k) for k in range(len(arguments))],
+                "formats": self._types,
+                "offsets": [4 * start for start in self._starts[:-1]],
+                "itemsize": 4 * self.size,
+            }
+        )
+        self._device = device
+        self._last, self._repeats = b"", 0
+        self._resident: Array = None
+
+    def pack(self, values: Sequence[ir.Scalar]) -> Array:
+        """Arguments that keep coming back stay on the device."""
+        if not values and self._resident is not None:
+            return self._resident
+        record = np.zeros(1, self._record)
+        record[0] = tuple(values)
+        words = record.view(np.uint32)
+        if (key := words.tobytes()) != self._last:
+            self._last, self._repeats, self._resident = key, 0, None
+        self._repeats += 1
+        if self._repeats == _REPEATS_WORTH_A_TRANSFER:
+            self._resident = jax.device_put(words, self._device)
+        return words if self._resident is None else self._resident
+
+    def unpack(self, words: Array) -> list[Array]:
+        return [words[a:b].view(dtype)[0] for dtype, a, b in zip(self._types, self._starts, self._starts[1:])]
