@@ -1,4 +1,4 @@
-"""The IR as text, for people."""
+"""The IR as text."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from taijax.ir import nodes as ir
 
 
 def show(kernel: ir.Kernel) -> str:
+    """Kernels that show the same differ only in their spans and in which buffers they use."""
     printer = _Printer()
-    inputs: list[ir.Argument | ir.Buffer] = [*kernel.arguments, *kernel.buffers]
-    header = ", ".join(f"{printer.name(node)}: {node.type}" for node in inputs)
-    lines = [f"kernel {kernel.name}({header}):", *printer.block(kernel.body)]
+    inputs = [f"{printer.name(argument)}: {argument.type}" for argument in kernel.arguments]
+    inputs += [f"{printer.name(buffer)}: {buffer.type} from {buffer.offset}" for buffer in kernel.buffers]
+    lines = [f"kernel {kernel.name}({', '.join(inputs)}):", *printer.block(kernel.body)]
     if kernel.results:
         lines.append(f"  return {printer.names(kernel.results)}")
     return "\n".join(lines)

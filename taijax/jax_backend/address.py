@@ -75,7 +75,8 @@ class Window:
     @functools.cached_property
     def _overhang(self) -> list[Lanes]:
         """How far the window lies from the inner block. One cell that lies outside is simply masked off."""
-        return [s - inner if n > 1 else constant(0) for s, inner, n in zip(self.starts, self._inner[0], self.sizes)]
+        axes = zip(self.starts, self.view, self.sizes)
+        return [s.minimum(0) + (s - max(0, extent - n)).maximum(0) if n > 1 else constant(0) for s, extent, n in axes]
 
     @property
     def overhangs(self) -> bool:
@@ -106,4 +107,8 @@ def _shifted(engine: Engine, block: Array, offsets: Sequence[Lanes], sizes: Sequ
         starts.append((offset + padding[-1][0]).data)
     if not np.any(padding) and tuple(sizes) == block.shape:
         return block
-    return engine.slice(engine.xp.pad(block, padding), starts, sizes)
+    if all(offset.known is not None for offset in offsets):
+        return engine.slice(engine.xp.pad(block, padding), starts, sizes)
+    # XLA would fuse a pad into the slice, and then test each element's position.
+    zeros = engine.xp.zeros([sum(sides) + extent for sides, extent in zip(padding, block.shape)], block.dtype)
+    return engine.slice(engine.overwrite(zeros, [np.int32(before) for before, _ in padding], block), starts, sizes)

@@ -44,7 +44,7 @@ class JaxEngine(Engine):
 
     def gather(self, plane: Array, address: Array) -> Array:
         # XLA clamps every address all the same; the promise only stops JAX from doing it again.
-        return lax.gather(plane, jnp.expand_dims(address, -1), _POINTS, (1,), mode="promise_in_bounds")
+        return lax.gather(plane, address.reshape(*address.shape, 1), _POINTS, (1,), mode="promise_in_bounds")
 
     def put(self, plane: Array, update: Update) -> Array:
         target = plane.at[jnp.where(update.enabled, update.address, np.int32(plane.size))]
@@ -94,6 +94,9 @@ class CpuEngine(JaxEngine):
         result: State = jax.jit(staged)(state)
         self.in_stage = False
         return result
+
+    def gather(self, plane: Array, address: Array) -> Array:
+        return super().gather(plane, address.astype(np.uint32) if self.in_stage else address)
 
     def scatter(self, planes: dict[Any, Array], updates: Sequence[Update]) -> None:
         if not self.in_stage:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -11,6 +11,8 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import Effects, effects, used_values, walk
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.variance import Kind, Variance
+
+Shape = tuple[int, ...]
 
 
 class Schedule(Enum):
@@ -38,7 +40,7 @@ XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 _DIVERGENT_LANES, _STRAIGHT_LANES = 64, 256
 _UNKNOWN_EXTENT_LANES = 1 << 14
 _WORTH_THREADS = 1 << 15  # iterations
-_WORTH_SKIPPING = {"uniform": 30, "varying": 120}  # weight
+_WORTH_A_UNIFORM_BRANCH, _WORTH_A_VOTE = 30, 120  # weight
 
 
 class Planner:
@@ -67,12 +69,12 @@ class Planner:
         if self.target.is_eager or done.talks:
             return True
         if is_uniform:
-            return done.weight > _WORTH_SKIPPING["uniform"]
-        return tile.is_staged and done.weight > _WORTH_SKIPPING["varying"]
+            return done.weight > _WORTH_A_UNIFORM_BRANCH
+        return tile.is_staged and done.weight > _WORTH_A_VOTE
 
-    def tile(self, loop: ir.For, extents: Sequence[int | None], written: Sequence[tuple[int, ...]]) -> Tile:
+    def tile(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Tile:
         """`extents` are None where only the run knows them; `written` are the shapes that the loop stores to."""
-        schedule = self.target.forced or self._choose(loop, extents)
+        schedule = self.target.forced or self._choose(loop, extents, written)
         stages = self.target.stages and not self.effects(loop).talks
         if schedule is Schedule.LANE:
             return Tile((1,) * len(extents), stages)
@@ -81,28 +83,29 @@ class Planner:
         variance = self.variance(loop)
         diverges = any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While))
         # Several rows in a tile are one slice only if they are whole rows of the fields.
-        whole_rows = all(shape[1:] == tuple(extents[1:]) for shape in written if len(shape) == len(extents))
+        whole_rows = all(shape[1:] == tuple(extents[1:]) for shape in written.values() if len(shape) == len(extents))
         lanes = _DIVERGENT_LANES if diverges else _STRAIGHT_LANES
         if extents and not whole_rows and (extents[-1] or 0) >= _DIVERGENT_LANES // 2:
             lanes = min(lanes, extents[-1] or lanes)
         return Tile(_fit(extents, lanes), stages)
 
-    def _choose(self, loop: ir.For, extents: Sequence[int | None]) -> Schedule:
+    def _choose(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Schedule:
+        """XLA spreads whole arrays over its threads, but their temporaries go through main memory."""
         done = self.effects(loop.body)
         if not self.target.stages or done.talks:
             return Schedule.WHOLE
-        iterations = math.prod(extent or 0 for extent in extents)
-        if done.loops or iterations < _WORTH_THREADS or self._scatters(loop):
+        if done.loops or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS:
             return Schedule.TILES
+        variance, results = self.variance(loop), sum(root.type.size for root in written)
+        for s in walk(loop.body):
+            if isinstance(s, ir.Load | ir.Store | ir.Atomic) and not variance.is_private(root := s.place.root):
+                kind = variance.of(*s.place.index)
+                scatters_or_reduces = not isinstance(s, ir.Load) and kind is not Kind.AFFINE
+                shares_gathers = kind is Kind.VARYING and results > 1
+                updates_a_part = not isinstance(s, ir.Store) and written.get(root, tuple(extents)) != tuple(extents)
+                if scatters_or_reduces or shares_gathers or updates_a_part:
+                    return Schedule.TILES
         return Schedule.WHOLE
-
-    def _scatters(self, loop: ir.For) -> bool:
-        variance = self.variance(loop)
-        return any(
-            variance.of(*s.place.index) is Kind.VARYING or s in self.used
-            for s in walk(loop.body)
-            if isinstance(s, ir.Store | ir.Atomic) and not variance.is_private(s.place.root)
-        )
 
 
 def _fit(extents: Sequence[int | None], lanes: int) -> tuple[int, ...]:

@@ -239,7 +239,7 @@ class Vectoriser(Machine):
         for var in shared:
             planes = [self.engine.xp.array(lanes.data) for lanes in self.registers.pop(var)]
             self.memory.attach(var, Layout((), var.type, is_stacked=False), planes)
-        shapes = [self.memory.layouts[root].shape for root in effects.writes]
+        shapes = {root: self.memory.layouts[root].shape for root in effects.writes}
         tile = self.planner.tile(loop, [extent.known for extent in extents], shapes)
         total = math.prod(tile.counts(extents), start=constant(1))
 

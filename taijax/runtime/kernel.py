@@ -31,7 +31,7 @@ from taijax.frontend.functions import (
     translate,
 )
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import effects
+from taijax.ir.analysis import effects, walk
 from taijax.ir.printer import show
 from taijax.runtime import program
 from taijax.runtime.arguments import array_type, result_from, scalars_of, template_key
@@ -64,6 +64,7 @@ class Kernel(Function):
                 raise self.refusal(f"parameter {name!r} of a kernel cannot have a default value")
         self._program: weakref.ref[program.Program] | None = None
         self._instances: dict[Hashable, _Instance] = {}
+        self._launches: dict[Hashable, Launch] = {}
         self._resolve_annotations()
 
     def _resolve_annotations(self) -> None:
@@ -91,7 +92,7 @@ class Kernel(Function):
             args = self.bind(args, kwargs)
         running = program.current()
         if self._program is None or self._program() is not running:
-            self._program, self._instances = weakref.ref(running), {}
+            self._program, self._instances, self._launches = weakref.ref(running), {}, {}
             self._resolve_annotations()  # `float` and `int` may mean something else now.
 
         key: list[Hashable] = []
@@ -140,11 +141,16 @@ class Kernel(Function):
         parameters = list(map(parameter, self._names, self._kinds, args))
         translation = translate(self.source, parameters, self._result, running.config.debug)
         kernel = translation.kernel
+        text = show(kernel)
         if running.config.print_ir:
-            print(show(kernel))
+            print(text)
+        # Instances often differ only in their fields, as when two buffers swap roles each step.
+        form = text, *(statement.span for statement in walk(kernel.body))
+        if form not in self._launches:
+            self._launches[form] = running.backend.compile(kernel)
         written = effects(kernel.body).writes
         self._instances[key] = _Instance(
-            launch=running.backend.compile(kernel),
+            launch=self._launches[form],
             fields=[running.storage[buffer] for buffer in kernel.buffers[len(buffers) :]],
             written_arrays=[k for k, buffer in enumerate(buffers.values()) if buffer in written],
             is_random=translation.is_random,

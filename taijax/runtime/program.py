@@ -64,7 +64,7 @@ class Config:
 class Program:
     def __init__(self, config: Config, backend: Backend) -> None:
         self.config, self.backend = config, backend
-        self.storage: weakref.WeakKeyDictionary[ir.Buffer, Storage] = weakref.WeakKeyDictionary()
+        self.storage: weakref.WeakValueDictionary[ir.Buffer, Storage] = weakref.WeakValueDictionary()
         self.random_launches = 0
         self.is_running = True
 

@@ -18,7 +18,7 @@ _COSTS = {
     **dict.fromkeys(["div", "rem", "sqrt", "rsqrt", "gather", "pad"], 8),
     **dict.fromkeys(["exp", "log", "tanh", "sin", "cos", "tan", "asin", "acos", "atan2", "pow"], 40),
 }
-_CACHED_STORE, _MEMORY_STORE = 4, 40  # What it costs to keep a value instead.
+_CACHED_STORE, _MEMORY_STORE = 3, 40  # What it costs to keep a value instead.
 _FITS_IN_CACHE = 1 << 14  # elements
 
 
@@ -56,7 +56,8 @@ def order_reads_before_writes(graph: Graph) -> None:
         targets = [step.inputs[position] for position in step.overwrites()]
         planes = [target.memory for target in targets]
         live = [slot for plane in planes for slot in derived.pop(plane, ()) if last_use.get(slot, -1) >= k]
-        if any(last_use[slot] > k for slot in live):  # What only this step uses comes before it anyway.
+        # What only this step uses comes before it anyway, but LLVM will not vectorise a loop that does both.
+        if any(last_use[slot] > k or (not step.bodies and slot.aval.size > 1) for slot in live):
             rewriter.fence(list(dict.fromkeys(targets + live)))
         rewriter.copy(step)
         unwritten.difference_update(planes)
@@ -81,6 +82,7 @@ def keep_shared_work(graph: Graph) -> None:
             else:  # A shared value is counted as one loop, as if it were kept.
                 loops[slot] |= needed_by if len(needed_by) == 1 and _is_fusible(step) else {step}
 
+    obstacles = _obstacles_to_vectorising(graph)
     costs: dict[Slot, int] = defaultdict(int)
     rewriter = _Rewriter()
     for step in graph.steps:
@@ -91,11 +93,28 @@ def keep_shared_work(graph: Graph) -> None:
             keeping = _CACHED_STORE if slot.aval.size <= _FITS_IN_CACHE else _MEMORY_STORE
             if slot in loops[slot]:
                 keeping = 0  # It is stored anyway.
-            if cost * (len(loops[slot]) - 1) > keeping:
+            if slot in obstacles or cost * (len(loops[slot]) - 1) > keeping:
                 rewriter.fence([slot])
             else:
                 costs[slot] = cost
+        elif step.name == "dynamic_update_slice" and step.outputs[0] in obstacles:
+            rewriter.fence(step.outputs)
     rewriter.finish(graph)
+
+
+def _obstacles_to_vectorising(graph: Graph) -> set[Slot]:
+    """The values that slow down the loop that they are fused into, even if it is their only one."""
+    obstacles: set[Slot] = set()
+    filled = {step.outputs[0] for step in graph.steps if step.name == "broadcast_in_dim"}
+    for step in filter(_fuses_inputs, graph.steps):
+        size = step.outputs[0].aval.size
+        if size > 1:  # Scalar work, which LLVM would leave under the lanes' conditions.
+            obstacles.update(slot for slot in step.inputs if not slot.aval.shape)
+        if step.name == "gather" and 1 < size <= _FITS_IN_CACHE:  # Addresses, which it would compute lane by lane.
+            obstacles.add(step.inputs[1].memory)
+        if step.name == "dynamic_update_slice" and step.inputs[0] in filled:  # XLA would make a pad of this.
+            obstacles.update([step.inputs[0], step.outputs[0]])
+    return obstacles
 
 
 def stored_slots(graph: Graph) -> set[Slot]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 from jax.extend import core
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
@@ -47,15 +46,19 @@ def fence(*arrays: Array) -> Sequence[Array]:
     return results
 
 
-def native(function: Callable[..., Sequence[Array]], *arrays: Array) -> Sequence[Array]:
-    """`function(*arrays)` as one machine-code function, loops and all, with no runtime dispatch inside."""
+def native(function: Callable[..., Sequence[Array]], first: Array, *rest: Array) -> Sequence[Array]:
+    """`function(first, *rest)` as one machine-code function, loops and all, with no runtime dispatch inside.
 
-    def body(anchor: Array, *arrays: Array) -> list[Array]:
-        # XLA aborts the process if its optimiser leaves a parameter unused, so a live fence uses them all.
-        anchor, *fenced = fence(anchor, *arrays)
-        return [anchor, *function(*fenced)]
+    XLA aborts the process if its optimiser leaves a parameter of such a call unused. So a fence outside
+    keeps constants from being moved in, and one inside uses them all; returning `first`, which must not
+    be a constant, keeps that one alive.
+    """
 
-    operands = (np.int32(0), *arrays)
+    def body(*arrays: Array) -> list[Array]:
+        fenced = fence(*arrays)
+        return [fenced[0], *function(*fenced)]
+
+    operands = fence(first, *rest)
     tags = (_NOT_INLINED, ("xla_cpu_small_call", "true"))
     results: Sequence[Array] = _tagged_call.bind(*operands, body=jax.make_jaxpr(body)(*operands), tags=tags)
     return results[1:]
