@@ -67,7 +67,8 @@ from taijax.frontend.struct import Struct, dataclass
 from taijax.runtime.field import Field, Layout, MatrixField, ScalarField, StructField, field
 from taijax.runtime.kernel import data_oriented, func, kernel, pyfunc
 from taijax.runtime.ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
-from taijax.runtime.program import Arch, init, reset, sync
+from taijax.runtime.program import Arch, init, is_extension_supported, reset, sync
+from taijax.runtime.program import Extension as extension
 from taijax.runtime.snode import SNode, axes, root
 from taijax.stdlib import math
 from taijax.stdlib.decompositions import polar_decompose, svd
@@ -114,7 +115,7 @@ __getattr__ = _missing_names(
     "ti",
     """
     ArgPack BitpackedFields FieldsBuilder Format Mesh Texture activate ad algorithms aot append argpack deactivate
-    deactivate_all_snodes eig experimental extension frexp functional get_addr global_thread_idx graph
+    deactivate_all_snodes eig experimental frexp functional get_addr global_thread_idx graph
     is_active is_logging_effective length linalg mesh_local no_activate profiler real_func ref repeat
     rescale_index set_logging_level simt solve sparse sparse_matrix_builder stop_grad sym_eig
     """.split(),  # noqa: SIM905

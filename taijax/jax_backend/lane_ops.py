@@ -15,11 +15,12 @@ from taijax.types.scalar import ScalarType, u1, u8, unsigned
 Array: TypeAlias = Any
 """A NumPy array or scalar, or a JAX array or tracer."""
 
+_NUMPY = (np.generic, np.ndarray)
 _ON_BOOLEANS = frozenset({"and", "or", "xor", "invert", "eq", "ne", "select", "cast", "bit_cast"})
 
 
 def is_concrete(array: Array) -> bool:
-    return isinstance(array, np.generic | np.ndarray)
+    return isinstance(array, _NUMPY)
 
 
 def namespace(*arrays: Array) -> Any:

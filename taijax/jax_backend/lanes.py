@@ -6,6 +6,7 @@ Affine indices turn gathers into slices; intervals remove bounds checks and deci
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from taijax.types.scalar import ScalarType, i32, u1
 
 Interval: TypeAlias = tuple[int, int]
 
+_COMPARISONS = frozenset(name for name, op in OPS.items() if op.typing is Typing.COMPARE)
+
 
 class Ramp(NamedTuple):
     """`first + sum(stride * position)` over the axes of the tile."""
@@ -27,37 +30,30 @@ class Ramp(NamedTuple):
 
 
 def _operator(op: str) -> Callable[[Lanes, Lanes | int], Lanes]:
-    return lambda x, y: apply(op, x, y if isinstance(y, Lanes) else constant(y, x.dtype))
+    return lambda x, y: apply(op, x, y if isinstance(y, Lanes) else _integer(y, x.dtype))
 
 
 class Lanes:
     """`data` broadcasts to the tile's shape. An integer lies in `[low, high]` in every lane that is active."""
 
-    __slots__ = ("data", "dtype", "high", "low", "ramp")
+    __slots__ = ("data", "dtype", "high", "is_uniform", "known", "low", "ramp")
 
     def __init__(
         self, data: Array, dtype: ScalarType, interval: Interval | None = None, ramp: Ramp | None = None
     ) -> None:
-        if not dtype.is_float and is_concrete(data) and not data.shape:
+        self.data, self.dtype, self.ramp, self.is_uniform = data, dtype, ramp, not data.shape
+        if self.is_uniform and not dtype.is_float and is_concrete(data):
             interval = (int(data),) * 2
-        self.data, self.dtype, self.ramp = data, dtype, ramp
         self.low, self.high = interval or (dtype.lowest, dtype.highest)
-
-    @property
-    def is_uniform(self) -> bool:
-        return not self.data.shape
-
-    @property
-    def known(self) -> int | None:
+        self.known = self.low if self.low == self.high else None
         """The value of a constant integer."""
-        return self.low if self.low == self.high else None
 
     def within(self, low: int, high: int) -> Lanes:
         """The same value, from a caller that knows more about it."""
         return Lanes(self.data, self.dtype, (max(low, self.low), min(high, self.high)), self.ramp)
 
     def equals(self, other: Lanes | int) -> Lanes:
-        return _operator("eq")(self, other)
+        return apply("eq", self, other if isinstance(other, Lanes) else _integer(other, self.dtype))
 
     def any(self) -> Lanes:
         return self if self.is_uniform else Lanes(namespace(self.data).any(self.data), u1)
@@ -73,6 +69,11 @@ class Lanes:
 
 
 def constant(value: Scalar, dtype: ScalarType = i32) -> Lanes:
+    return Lanes(dtype.numpy.type(value), dtype) if dtype.is_float else _integer(value, dtype)
+
+
+@functools.lru_cache(maxsize=4096)
+def _integer(value: int, dtype: ScalarType) -> Lanes:
     return Lanes(dtype.numpy.type(value), dtype)
 
 
@@ -85,23 +86,26 @@ def select(condition: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
 
 def apply(op: str, *operands: Lanes, result: ScalarType | None = None) -> Lanes:
     """`result` is needed only by conversions."""
-    if (same := _shortcut(op, *operands)) is not None:
-        return same
     source = operands[0].dtype
+    if not source.is_float and (same := _shortcut(op, *operands)):
+        return same
+    if op == "select" and operands[1].dtype is u1:  # Far quicker than a blend of bytes.
+        condition, then, otherwise = operands
+        return (condition & then) | (FALSE if otherwise is condition else ~condition & otherwise)
     if result is None:
-        result = u1 if OPS[op].typing is Typing.COMPARE else operands[op == "select"].dtype
+        result = u1 if op in _COMPARISONS else operands[op == "select"].dtype
     interval = None if source.is_float or result.is_float else _interval(op, result, *operands)
     if interval and not result.lowest <= interval[0] <= interval[1] <= result.highest:
         interval = None  # It may wrap.
     if interval and interval[0] == interval[1]:
-        return constant(interval[0], result)
-    data = evaluate(op, result, source, *(x.data for x in operands))
+        return _integer(interval[0], result)
+    data = evaluate(op, result, source, *[x.data for x in operands])
     return Lanes(data, result, interval, _ramp(op, *operands) if result is i32 and data.shape else None)
 
 
 def _shortcut(op: str, x: Lanes, y: Lanes | None = None, z: Lanes | None = None) -> Lanes | None:
     """The operand that the op would give back."""
-    if y is None or x.dtype.is_float:
+    if y is None or op in _COMPARISONS:
         return None
     if op == "select":
         return y if x.known == 1 or y is z else z if x.known == 0 else None
@@ -140,8 +144,10 @@ def _interval(op: str, result: ScalarType, *operands: Lanes) -> Interval | None:
     elif result is u1 and op in ("and", "or", "invert"):
         function = {"and": min, "or": max, "invert": operator.not_}[op]
     if function:  # Monotonic in each operand, so the extremes are at the corners.
-        corners = [int(function(*corner)) for corner in itertools.product(*((v.low, v.high) for v in operands))]
-        return min(corners), max(corners)
+        if x.known is not None and y.known is not None:
+            return (int(function(*[v.low for v in operands])),) * 2
+        corners = list(itertools.starmap(function, itertools.product(*[(v.low, v.high) for v in operands])))
+        return int(min(corners)), int(max(corners))
     if op == "select":
         return min(operands[1].low, y.low), max(operands[1].high, y.high)
     if op == "mod" and y.low > 0:

@@ -90,13 +90,13 @@ class Machine:
         """The numbers of the components that `at` names: all, or one, which is -1 if there is none."""
         if not at:
             return [constant(k) for k in range(kind.size)]
-        address = Address(self.scalars(at), kind.shape)
+        address = Address(self.scalars(at), kind.shape, self.tile)
         if is_checked:
             self.require(address.inside, f"a component is outside shape {kind.shape}", span)
         return [select(address.inside, address.flat, constant(-1))]
 
     def element(self, place: ir.Place, span: Span, is_checked: bool) -> Address:
-        address = self.memory.address(place.root, self.scalars(place.index))
+        address = self.memory.address(place.root, self.scalars(place.index), self.tile)
         if is_checked:
             self.require(address.inside, f"an index is outside shape {address.shape}", span)
         return address
@@ -111,7 +111,7 @@ class Machine:
             return [self.extract(self.registers[root], root.type, at, s.span)] if at else self.registers[root]
         element = self.element(s.place, s.span, self.debug)
         components = self.components(root.type, at, s.span, self.debug)
-        return [self.memory.load(self.tile, root, element, component) for component in components]
+        return [self.memory.load(root, element, component) for component in components]
 
     def write(self, s: ir.Store | ir.Atomic, op: str | None, values: Components) -> Components:
         """Gives the old contents, if anything uses them."""
@@ -119,7 +119,7 @@ class Machine:
         writes = zip(self.components(root.type, s.place.component, s.span, True), values)
         if root not in self.registers:
             element, mask, keep_old = (self.element(s.place, s.span, True), self.masks.active, s in self.planner.used)
-            return [self.memory.write(self.tile, root, element, k, mask, op, x, keep_old) for k, x in writes]
+            return [self.memory.write(root, element, k, mask, op, x, keep_old) for k, x in writes]
         old, mask = self.registers[root], self.masks.since(self.declared_at[root])
         new, found = list(old), []
         for component, value in writes:

@@ -57,28 +57,28 @@ class Memory:
             self.engine.scatter(self.planes, self.pending)
             self.pending = []
 
-    def address(self, root: ir.Root, index: Sequence[Lanes]) -> Address:
+    def address(self, root: ir.Root, index: Sequence[Lanes], tile: Tile) -> Address:
         offset = root.offset if isinstance(root, ir.Buffer) else ()
-        return Address([at - start for at, start in zip(index, offset)], self.layouts[root].shape)
+        return Address([at - by if by else at for at, by in zip(index, offset)], self.layouts[root].shape, tile)
 
     def _scalar(self, root: ir.Root, element: Address, component: Lanes) -> tuple[Plane, Address]:
         layout = self.layouts[root]
         if layout.is_stacked:
-            return (root, 0), Address([*element.coordinates, component], layout.plane_shape)
+            return (root, 0), Address([*element.coordinates, component], layout.plane_shape, element.tile)
         return (root, component.low), element
 
     def _is_direct(self, root: ir.Root, component: Lanes) -> bool:
         return self.layouts[root].is_stacked or component.known in range(root.type.size)
 
-    def load(self, tile: Tile, root: ir.Root, element: Address, component: Lanes) -> Lanes:
+    def load(self, root: ir.Root, element: Address, component: Lanes) -> Lanes:
         """A lane whose address is outside gets zero."""
         dtype = root.type.dtype
         if not self._is_direct(root, component):
-            return pick(component, root.type.size, dtype, lambda k: self.load(tile, root, element, constant(k)))
+            return pick(component, root.type.size, dtype, lambda k: self.load(root, element, constant(k)))
         key, address = self._scalar(root, element, component)
         if address.inside.known == 0 or 0 in address.shape:
             return constant(0, dtype)
-        if window := address.window(tile):
+        if window := address.window:
             data = window.to_lanes(self.engine, window.read_inner(self.engine, self.plane(key)))
         else:
             data = self.engine.gather(self.plane(key), address.flat.data)
@@ -86,7 +86,6 @@ class Memory:
 
     def write(
         self,
-        tile: Tile,
         root: ir.Root,
         element: Address,
         component: Lanes,
@@ -99,11 +98,11 @@ class Memory:
 
         With `keep_old`, the result is what each lane found there.
         """
-        dtype = root.type.dtype
+        dtype, tile = root.type.dtype, element.tile
         if not self._is_direct(root, component):
 
             def write_to(k: int) -> Lanes:
-                return self.write(tile, root, element, constant(k), mask & component.equals(k), op, value, keep_old)
+                return self.write(root, element, constant(k), mask & component.equals(k), op, value, keep_old)
 
             return pick(component, root.type.size, dtype, write_to)
         key, address = self._scalar(root, element, component)
@@ -112,7 +111,7 @@ class Memory:
             return constant(0, dtype)
         if op and dtype is u1:
             op = _ON_BITS.get(op, op)
-        if window := address.window(tile):
+        if window := address.window:
             if math.prod(window.lanes) == tile.count:
                 return self._write_window(key, window, mask, op, value)
             if not keep_old and (op or value.is_uniform):
@@ -143,7 +142,7 @@ class Memory:
         engine, plane = self.engine, self.plane(key)
         old = window.read_inner(engine, plane)
         new = combine(op, old, window.to_inner(engine, value.data))
-        if mask.known != 1 or window.overhangs:
+        if mask.known != 1 or not window.is_inner:
             new = engine.xp.where(window.to_inner(engine, mask.data), new, old)
         self.planes[key] = window.write_inner(engine, plane, new)
         return Lanes(window.to_lanes(engine, old), value.dtype)

@@ -32,7 +32,7 @@ class Target:
     forced: Schedule | None = None
 
 
-NUMPY = Target(most_lanes=1 << 15, is_eager=True)
+NUMPY = Target(most_lanes=1 << 16, is_eager=True)
 XLA_CPU = Target(most_lanes=1 << 26, stages=True)
 XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 

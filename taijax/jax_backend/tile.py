@@ -14,10 +14,6 @@ from taijax.jax_backend.lanes import TRUE, Lanes, Ramp, constant
 from taijax.types.scalar import i32
 
 
-def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 @dataclass(frozen=True)
 class Tile:
     sizes: tuple[int, ...] = ()
@@ -37,7 +33,7 @@ class Tile:
     @cached_property
     def strides(self) -> tuple[int, ...]:
         """Of a ramp that counts the lanes."""
-        return tuple(stride * (size > 1) for stride, size in zip(row_major_strides(self.sizes), self.sizes))
+        return tuple(math.prod(self.sizes[axis + 1 :]) * (size > 1) for axis, size in enumerate(self.sizes))
 
     def position(self, engine: Engine, axis: int) -> Lanes:
         size = self.sizes[axis]

@@ -48,6 +48,14 @@ class Arch(Enum):
         return "cpu" if self in (Arch.x64, Arch.arm64) else "tpu" if self is Arch.tpu else "gpu"
 
 
+class Extension(Enum):
+    data64, assertion, sparse, quant, quant_basic, mesh, adstack, bls, extfunc = range(9)
+
+
+def is_extension_supported(arch: Arch, ext: Extension) -> bool:
+    return ext in (Extension.data64, Extension.assertion)
+
+
 @dataclass(frozen=True)
 class Config:
     arch: Arch = Arch.x64
