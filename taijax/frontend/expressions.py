@@ -112,8 +112,8 @@ class Evaluator:
             case ast.Call():
                 return self.call(node)
             case ast.JoinedStr():
-                parts = [self.value(part) for part in node.values]
-                return "".join(parts) if self.builder.is_static else sum(parts, text.Text())
+                pieces = self.items(node.values)
+                return "".join(pieces) if self.builder.is_static else sum(pieces, text.Text())
             case ast.FormattedValue():
                 return self.formatted(node)
         raise TaichiSyntaxError(f"{type(node).__name__} expressions are not part of the kernel language")
@@ -217,7 +217,7 @@ class Evaluator:
             for arg in node.args:
                 by_reference = not isinstance(arg, ast.Starred) and _takes_reference(callee, len(args))
                 args += [self.place(arg)] if by_reference else self.items([arg])
-            kwargs = {}
+            kwargs: dict[str, Any] = {}
             for keyword in node.keywords:
                 evaluate = self.place if _takes_reference(callee, keyword.arg) else self.value
                 kwargs |= {keyword.arg: evaluate(keyword.value)} if keyword.arg else self.value(keyword.value)

@@ -63,6 +63,9 @@ class Function:
     def refusal(self, cause: str) -> TaichiSyntaxError:
         return TaichiSyntaxError(cause, self.source.span(self.source.tree))
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 

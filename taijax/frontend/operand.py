@@ -90,8 +90,7 @@ class Operand:
     __xor__, __rxor__ = _binary("xor")
     __lshift__, __rlshift__ = _binary("shl")
     __rshift__, __rrshift__ = _binary("shr")
-    __lt__, __gt__ = _binary("lt")
-    __le__, __ge__ = _binary("le")
+    __lt__, __le__, __gt__, __ge__ = (_binary(op)[0] for op in ("lt", "le", "gt", "ge"))
 
     def __eq__(self, other: object) -> Any:
         return NotImplemented if other is None or isinstance(other, str) else apply("eq", self, other)

@@ -23,7 +23,7 @@ _PACKAGE = Path(__file__).parent.parent
 def _definitions(text: str) -> dict[int, ast.FunctionDef]:
     """A file's functions by first line. Parsing it whole keeps every position as the user sees it."""
     functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
-    return {min(part.lineno for part in (node, *node.decorator_list)): node for node in functions}
+    return {min([node.lineno, *(line.lineno for line in node.decorator_list)]): node for node in functions}
 
 
 class Source:

@@ -228,7 +228,7 @@ class _Range(Box):
     def __init__(self, *args: Any) -> None:
         if len(args) not in (1, 2):
             raise TaichiSyntaxError("range() takes an end, or a begin and an end, unless it is in ti.static(...)")
-        self._bounds = [(0, *args)[-2:]]
+        self._bounds = [(args[0] if len(args) == 2 else 0, args[-1])]
 
     @property
     def bounds(self) -> list[tuple[Any, Any]]:

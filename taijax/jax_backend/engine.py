@@ -88,7 +88,7 @@ class Engine(ABC):
         xp, op, count = self.xp, update.op, update.address.size
         address = xp.where(update.enabled, update.address, np.int32(-1))
         order = xp.argsort(address, stable=True)
-        address, total = address[order], update.value[order]
+        address, total = address[order], xp.asarray(update.value)[order]
         for distance in (1 << step for step in range((count - 1).bit_length())):
             same = address[distance:] == address[:-distance]
             earlier = xp.where(same, total[:-distance], identity(op, from_numpy(total.dtype)))

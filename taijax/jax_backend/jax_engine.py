@@ -73,7 +73,9 @@ class JaxEngine(Engine):
         def receive(*raw: Array) -> None:
             listener(*(np.asarray(data).view(dtype).reshape(shape) for data, (dtype, shape) in zip(raw, types)))
 
-        jax.debug.callback(receive, *(jnp.ravel(array).view(np.uint8) for array in arrays), ordered=True)
+        # Without the barrier XLA merges these bitcasts with earlier ones, wrongly.
+        flat = lax.optimization_barrier([jnp.ravel(array) for array in arrays])
+        jax.debug.callback(receive, *(array.view(np.uint8) for array in flat), ordered=True)
 
 
 class CpuEngine(JaxEngine):

@@ -56,16 +56,21 @@ _SAME_NAME_AS = {
 }
 
 
+def _opaque(xp: Any, x: Array, operand: Array) -> Array:
+    """`operand`, for an op with `x` that must be rounded as written. (If `x` is NaN, so is the result.)
+
+    XLA would multiply by a reciprocal, which makes 49.0 // 49.0 zero, and fuse a product into a
+    subtraction, which makes 1.0 % 0.1 negative.
+    """
+    return operand if xp is np else xp.where(x == x, operand, x)
+
+
 def _floordiv(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:
-    if not dtype.is_float:
-        return xp.floor_divide(x, y)
-    # XLA multiplies by the reciprocal of a uniform divisor, which makes 49.0 // 49.0 zero.
-    # It cannot when the divisor depends on x, and a NaN gives NaN either way.
-    return xp.floor(x / xp.where(x == x, y, x))
+    return xp.floor(x / _opaque(xp, x, y)) if dtype.is_float else xp.floor_divide(x, y)
 
 
 def _mod(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:
-    return x - y * _floordiv(xp, dtype, x, y) if dtype.is_float else xp.remainder(x, y)
+    return x - _opaque(xp, x, y * _floordiv(xp, dtype, x, y)) if dtype.is_float else xp.remainder(x, y)
 
 
 def _raw_div(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:

@@ -142,7 +142,7 @@ def _interval(op: str, result: ScalarType, *operands: Lanes) -> Interval | None:
     elif op == "cast":
         function = int
     elif result is u1 and op in ("and", "or", "invert"):
-        function = {"and": min, "or": max, "invert": operator.not_}[op]
+        function = operator.not_ if op == "invert" else _MONOTONIC["min" if op == "and" else "max"]
     if function:  # Monotonic in each operand, so the extremes are at the corners.
         if x.known is not None and y.known is not None:
             return (int(function(*[v.low for v in operands])),) * 2

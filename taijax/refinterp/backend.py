@@ -17,12 +17,15 @@ class ArrayStorage:
     def __init__(self, shape: tuple[int, ...], element: Type) -> None:
         self.array = np.zeros(shape + element.shape, element.dtype.numpy)
 
+    def _element(self, index: Any) -> Any:
+        return self.array[(*index, ...)]
+
     def read(self, index: tuple[int, ...], component: int) -> ir.Scalar:
-        value: ir.Scalar = self.array[*index, ...].item(component)
+        value: ir.Scalar = self._element(index).item(component)
         return value
 
     def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None:
-        self.array[*index, ...].flat[component] = value
+        self._element(index).flat[component] = value
 
     def to_numpy(self) -> NDArray[Any]:
         return self.array.copy()

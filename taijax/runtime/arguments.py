@@ -37,7 +37,7 @@ class _Identity:
 def template_key(value: Any, watched: list[object]) -> Hashable:
     """Equal for the arguments that may share compiled code. It lasts as long as the objects put in `watched`."""
     if isinstance(value, int | float | str | np.generic):
-        return type(value), repr(value)
+        return type(value).__name__, repr(value)
     if isinstance(value, tuple | list):
         return type(value), *(template_key(item, watched) for item in value)
     if isinstance(value, Matrix):

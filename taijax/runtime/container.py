@@ -70,17 +70,22 @@ class Container:
         self._storage = self._program.backend.allocate(shape, self.element_type)
         return self._storage
 
-    @property
-    def storage(self) -> Storage:
+    def _require_usable(self) -> None:
         if self._storage is None:
             raise TaichiRuntimeError("this field has no place yet: give it a shape, or use ti.root...place()")
         if not self._program.is_running:
             raise TaichiRuntimeError("this was created before the last ti.init() or ti.reset()")
+
+    @property
+    def storage(self) -> Storage:
+        self._require_usable()
+        assert self._storage
         return self._storage
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.storage and self._shape
+        self._require_usable()
+        return self._shape
 
     def _position(self, key: Any) -> tuple[int, ...]:
         """The index in storage."""
@@ -142,8 +147,8 @@ class Container:
             array = array.reshape(self.shape + ((self.n, self.m) if keep_dims else self.element_type.shape))
         return array if dtype is None else array.astype(getattr(dtype, "numpy", dtype))
 
-    def _fitted(self, array: Any) -> NDArray[Any]:
-        array, shape = np.asarray(array), self.shape + self.element_type.shape
+    def _fitted(self, given: Any) -> NDArray[Any]:
+        array, shape = np.asarray(given), self.shape + self.element_type.shape
         if array.shape != shape and not (self.ndim == 1 and array.shape == (*shape, 1)):
             raise TaichiValueError(f"an array of shape {shape} is needed here, not {array.shape}")
         if array.dtype.kind not in "biuf":

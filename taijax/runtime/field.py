@@ -15,7 +15,6 @@ from taijax.ir import nodes as ir
 from taijax.runtime.boundary import user_facing
 from taijax.runtime.container import Container, as_shape
 from taijax.runtime.snode import SNode, root
-from taijax.types.annotations import Template
 from taijax.types.base import DataType, make_field
 from taijax.types.compound import StructType, Type, resolve
 
@@ -37,9 +36,9 @@ class Field(Box):
 
 
 @Func
-def _fill(field: Template, value: Template) -> None:
-    for index in grouped(field):  # type: ignore[arg-type]
-        field[index] = value  # type: ignore[index]
+def _fill(field: Any, value: Any) -> None:
+    for index in grouped(field):
+        field[index] = value
 
 
 class _DenseField(Container, Field):
@@ -58,7 +57,8 @@ class _DenseField(Container, Field):
         return [(start, start + extent) for start, extent in zip(self._offset, self.shape)]
 
     def _in_kernel(self, key: Any) -> Any:
-        return element(self.storage and self._buffer, key)
+        self._require_usable()
+        return element(self._buffer, key)
 
     def fill(self, val: Any) -> None:
         (_fill if builder.in_kernel() else Container.fill)(self, val)

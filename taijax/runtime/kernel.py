@@ -70,8 +70,10 @@ class Kernel(Function):
     def _resolve_annotations(self) -> None:
         def kind_of(name: str) -> Template | NdarrayType | Type | StructType:
             annotation = self.annotations.get(name)
-            if is_template(annotation) or is_array(annotation):
-                return annotation() if isinstance(annotation, type) else annotation  # type: ignore[no-any-return,return-value]
+            if is_template(annotation):
+                return Template()
+            if is_array(annotation):
+                return annotation if isinstance(annotation, NdarrayType) else NdarrayType()
             try:
                 return resolve(annotation)
             except TaichiTypeError:
@@ -113,7 +115,7 @@ class Kernel(Function):
                 raise type(error)(cause, self.source.span(self.source.tree)) from None
         instance = self._instances.get(tuple(key)) or self._instantiate(running, args, tuple(key), watched)
 
-        memory = [array.storage if isinstance(array, Ndarray) else array for array in arrays.values()]
+        memory: list[Any] = [array.storage if isinstance(array, Ndarray) else array for array in arrays.values()]
         for k in instance.written_arrays:
             if isinstance(memory[k], np.ndarray) and not memory[k].flags.writeable:
                 raise TaichiValueError(f"{self.source.name} writes to a NumPy array that is read-only")

@@ -83,6 +83,7 @@ def keep_shared_work(graph: Graph) -> None:
                 loops[slot] |= needed_by if len(needed_by) == 1 and _is_fusible(step) else {step}
 
     obstacles = _obstacles_to_vectorising(graph)
+    fused_reads = {slot.memory for step in filter(_is_fusible, graph.steps) for slot in step.inputs}
     costs: dict[Slot, int] = defaultdict(int)
     rewriter = _Rewriter()
     for step in graph.steps:
@@ -97,8 +98,8 @@ def keep_shared_work(graph: Graph) -> None:
                 rewriter.fence([slot])
             else:
                 costs[slot] = cost
-        elif step.name == "dynamic_update_slice" and step.outputs[0] in obstacles:
-            rewriter.fence(step.outputs)
+        elif step.name == "dynamic_update_slice" and step.outputs[0] in fused_reads:
+            rewriter.fence(step.outputs)  # XLA would fuse the write into the read, and so read the old plane.
     rewriter.finish(graph)
 
 
@@ -113,7 +114,7 @@ def _obstacles_to_vectorising(graph: Graph) -> set[Slot]:
         if step.name == "gather" and 1 < size <= _FITS_IN_CACHE:  # Addresses, which it would compute lane by lane.
             obstacles.add(step.inputs[1].memory)
         if step.name == "dynamic_update_slice" and step.inputs[0] in filled:  # XLA would make a pad of this.
-            obstacles.update([step.inputs[0], step.outputs[0]])
+            obstacles.add(step.inputs[0])
     return obstacles
 
 

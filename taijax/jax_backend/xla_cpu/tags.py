@@ -8,10 +8,12 @@ from typing import Any
 import jax
 from jax.extend import core
 from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import func
+from jax.extend.mlir.dialects import func as func_dialect
 from jax.interpreters import mlir
 
 from taijax.jax_backend.lane_ops import Array
+
+func: Any = func_dialect  # Its stubs lack the builders that it has at run time.
 
 _tagged_call = core.Primitive("taijax_tagged_call")
 _tagged_call.multiple_results = True

@@ -1,0 +1,27 @@
+# Every target sets up its own environment in .venv, and needs only Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint sweep
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/material_points.py
+
+test: .venv/dev.installed
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The differential tests on hundreds of fresh random cases.
+sweep: .venv/dev.installed
+	HYPOTHESIS_PROFILE=sweep $(BIN)/python -m pytest -q -n auto tests/test_generated_kernels.py tests/test_ops.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

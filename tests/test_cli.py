@@ -1,0 +1,98 @@
+"""`taijax run`, headless windows and image files."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import taijax as ti
+
+SCRIPT = """import sys
+import taichi as ti
+from taichi.math import vec2
+
+ti.init(arch=ti.gpu)
+x = ti.field(float, ())
+
+@ti.kernel
+def step():
+    größe = vec2(1, 2)  # été
+    for _ in range(1):
+        x[None] += größe.y
+
+window = WINDOW
+while window.running and not window.get_event(ti.GUI.ESCAPE):
+    try:
+        step()
+        print(x[None], *sys.argv[1:])
+        window.show()
+    except Exception:
+        print("caught")
+        raise
+"""
+
+
+def run(tmp_path, source, *options, arguments=()):
+    script = tmp_path / "script.py"
+    script.write_bytes(source.encode())
+    command = [sys.executable, "-m", "taijax", "run", *options, str(script), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("backend", "window"), [("jax", "ti.GUI('a')"), ("numpy", "ti.ui.Window('a', (8, 8))"), ("ref", "ti.GUI('a', 8)")]
+)
+def test_runs_a_taichi_script_for_some_frames(tmp_path, backend, window):
+    done = run(
+        tmp_path, SCRIPT.replace("WINDOW", window), "--backend", backend, "--frames", "2", arguments=["--frames"]
+    )
+    assert (done.returncode, done.stdout) == (0, "2.0 --frames\n4.0 --frames\n")
+
+
+def test_line_ends_tabs_and_a_bom_change_nothing(tmp_path):
+    source = "\ufeff" + SCRIPT.replace("WINDOW", "ti.GUI()").replace("    ", "\t").replace("\n", "\r\n")
+    assert run(tmp_path, source, "--backend", "ref", "--frames", "1").stdout == "2.0\n"
+
+
+def test_a_mistake_shows_only_the_users_code(tmp_path):
+    done = run(tmp_path, SCRIPT.replace("WINDOW", "ti.GUI()").replace("größe.y", "size"), "--backend", "ref")
+    assert done.returncode == 1
+    assert "script.py:12: in step: name 'size' is not defined" in done.stderr
+    assert [line for line in done.stderr.splitlines() if line.startswith("  File") and "script.py" not in line] == []
+
+
+def test_a_fault_that_nothing_read_back_is_still_reported(tmp_path):
+    done = run(tmp_path, "import taichi as ti\nx = ti.field(int, 1)\n@ti.kernel\ndef k(i: int):\n    x[i] = 1\nk(1)\n")
+    assert (done.returncode, "script.py:5: in k: an index is outside" in done.stderr) == (1, True)
+
+
+def test_bad_options_are_named(tmp_path):
+    done = run(tmp_path, "", "--frames", "0")
+    assert (done.returncode, "'0' is not a positive whole number" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_images_round_trip(tmp_path, channels):
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 3, channels), np.uint8)
+    ti.tools.imwrite(pixels, tmp_path / "a.png")
+    np.testing.assert_array_equal(ti.tools.imread(tmp_path / "a.png"), pixels)
+
+
+def test_images_have_their_origin_at_the_bottom_left(tmp_path):
+    ti.init(backend="ref")
+    field = ti.field(float, (3, 2))
+    field[2, 0] = 7
+    ti.tools.imwrite(field, tmp_path / "a.png")
+    with Image.open(tmp_path / "a.png") as image:
+        assert np.asarray(image).tolist() == [[0, 0, 0], [0, 0, 255]]
+    assert ti.tools.imresize(field, 6, 2)[:, 0].tolist() == [0, 0, 0, 0, 7, 7]
+
+
+def test_the_demo_writes_a_moving_picture(tmp_path):
+    demo = Path(__file__).parents[1] / "examples" / "material_points.py"
+    subprocess.run([sys.executable, demo, "--frames", "3", "--output", tmp_path / "demo.gif"], check=True)
+    with Image.open(tmp_path / "demo.gif") as image:
+        assert image.n_frames == 4

@@ -1,0 +1,86 @@
+"""What the speed of the JAX engine rests on, checked in the compiled program and never by the clock."""
+
+import re
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from support import copies, executables, load, start
+
+import taijax as ti
+
+N = 4099 * 16
+
+
+def compiled(body, form="jax"):
+    start(form)
+    header = f"x = ti.field(float, {N})\ny = ti.field(float, {N})\n@ti.kernel\ndef k(t: int):\n"
+    with executables() as made:
+        load(header + body)["k"](1)
+    return made[0]
+
+
+@pytest.mark.parametrize("form", ["jax-tiles", "jax-lane"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x[i], y[i] = x[i] + y[i], y[i] - x[i]",
+        "y[(i * i) % 100] += x[i]; y[i % 7 + 100] += 1",
+        "y[i] = x[i]; x[i] = 0",
+        "y[i] = ti.atomic_add(x[i // 3], 1); x[i // 5] += y[i]",
+    ],
+)
+def test_no_field_is_copied(form, body):
+    assert copies(compiled(f"    for i in x:\n        {body}\n", form), N) == 0
+
+
+def test_a_launch_costs_what_it_touches():
+    executable = compiled("    for i in range(100):\n        x[t * 100 + i] += x[t * 100 + i - 100]\n")
+    assert copies(executable, N) == 0
+    assert executable.compiled.memory_analysis().temp_size_in_bytes < N
+
+
+def test_affine_accesses_are_slices():
+    text = compiled("    for i in x:\n        if i > 0:\n            y[i] = x[i - 1] + x[i]\n").compiled.as_text()
+    assert not re.search("gather|scatter|while", text)
+
+
+def test_the_tags_reach_xla_and_the_pure_form_has_none():
+    executable = compiled("    for i in x:\n        while x[i] < i % 5:\n            x[i] += t\n")
+    assert re.search(r'inlineable="false",xla_cpu_small_call="true"', executable.compiled.as_text())
+
+    def final(start, t):
+        return executable.pure([[start]], [t]).planes[0][0]
+
+    starts = np.zeros((2, N), np.float32)
+    assert "xla_cpu" not in jax.jit(final).lower(starts[0], np.int32(1)).as_text()
+    assert jax.vmap(final)(starts, np.array([1, 3], np.int32))[:, 4].tolist() == [4, 6]
+
+
+def test_fields_are_donated():
+    start("jax")
+    x = ti.field(float, N)
+
+    @ti.kernel
+    def bump():
+        x[0] += 1
+
+    bump()
+    address = x.storage.planes()[0].unsafe_buffer_pointer()
+    assert x[0] == 1  # Reading must not pin the memory.
+    bump()
+    assert x.storage.planes()[0].unsafe_buffer_pointer() == address
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "ti.init(backend='ref'); ti.init(backend='numpy'); assert 'jax' not in sys.modules",
+        "np.random.seed(1); ti.init(); assert np.random.rand() == np.random.RandomState(1).rand()",
+        "ti.init(); x = ti.field(ti.f64, 1); x.storage.planes(); import jax; assert not jax.config.x64_enabled",
+    ],
+)
+def test_taijax_is_a_quiet_guest(program):
+    subprocess.run([sys.executable, "-c", f"import sys, numpy as np, taijax as ti; {program}"], check=True)
