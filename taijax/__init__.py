@@ -114,7 +114,7 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = "trace", "debug", "info", "warn", "e
 __getattr__ = _missing_names(
     "ti",
     """
-    ArgPack BitpackedFields FieldsBuilder Format Mesh Texture activate ad algorithms aot append argpack deactivate
+    ArgPack BitpackedFields FieldsBuilder Format Mesh Texture activate ad algorithms aot append argpack cfg deactivate
     deactivate_all_snodes eig experimental frexp functional get_addr global_thread_idx graph
     is_active is_logging_effective length linalg mesh_local no_activate profiler real_func ref repeat
     rescale_index set_logging_level simt solve sparse sparse_matrix_builder stop_grad sym_eig

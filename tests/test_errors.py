@@ -10,6 +10,7 @@ from support import load, start
 import taijax as ti
 
 PRELUDE = """
+import numpy as np
 x = ti.field(float, 4)
 limit = 3
 @ti.func
@@ -54,6 +55,9 @@ def k(a: float, n: int):
         ("other()", ti.TaichiSyntaxError, "other()", "cannot be called from a kernel"),
         ("b = 1 // 0", ti.TaichiCompilationError, "1 // 0", "ZeroDivisionError"),
         ("b = ti.math.fract(n)", ti.TaichiTypeError, "ti.math.fract(n)", "floor takes floats"),
+        ("b = x.to_numpy()", ti.TaichiSyntaxError, "x.to_numpy()", "cannot be called in a kernel"),
+        ("x += 1", ti.TaichiSyntaxError, "x += 1", "through an index"),
+        ("b = np.float64(2) * a + np.sin(a)", ti.TaichiTypeError, "np.sin(a)", "NumPy cannot take"),
         ("b = ti.sym_eig(v)", ti.NotBuiltError, "ti.sym_eig", "ti.sym_eig is not built yet"),
     ],
 )

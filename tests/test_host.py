@@ -120,3 +120,28 @@ def test_ndarrays(engine):
     v[1, 1].z = 5
     k(v)
     assert (v[1, 1].to_list(), v.to_numpy().shape) == ([3, 3, 7], (2, 2, 3))
+
+
+def test_views_of_one_array(engine):
+    @ti.kernel
+    def k(a: ti.types.ndarray(), b: ti.types.ndarray()):
+        a[0], b[1] = 1, 2
+
+    whole = np.zeros(6)
+    k(whole, whole[:])
+    k(whole[2::2], whole[3::2])
+    with pytest.raises(ValueError, match="overlaps"):
+        k(whole[:4], whole[3:])
+    assert whole.tolist() == [1, 2, 1, 0, 0, 2]
+
+
+def test_typed_vectors_keep_their_type_and_all_their_bits(engine):
+    wide = ti.types.vector(2, ti.u64)
+
+    @ti.kernel
+    def echo(v: wide, narrow: ti.f32, huge: ti.f16) -> (wide, ti.f64, float):
+        return v, narrow, huge
+
+    v, *floats = echo(wide(2**64 - 1, 1), 0.1, 1e6)
+    assert (v.to_list(), floats) == ([2**64 - 1, 1], [float(np.float32(0.1)), np.inf])
+    assert (ti.math.vec3(1).to_numpy().dtype, np.array([ti.math.ivec2(1)]).dtype) == (np.float32, np.int32)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import load
 
 import taijax as ti
 
@@ -267,3 +268,49 @@ def test_grouped_loops_and_offsets(form):
 
     k()
     assert (x.shape, x[-4, 10], x.to_numpy()[3, 2], scalar[None]) == ((4, 3), -1358, -150, 1)
+
+
+def test_spin_lock(form):
+    lock, total = ti.field(int, ()), ti.field(int, ())
+
+    @ti.kernel
+    def k():
+        for i in range(70):
+            while ti.atomic_or(lock[None], 1) == 1:
+                pass
+            total[None] = total[None] + i
+            ti.atomic_and(lock[None], 0)
+
+    k()
+    assert total[None] == sum(range(70))
+
+
+def test_long_local_vectors_as_tables(form):
+    depth, histogram = ti.field(int, (2, 70)), ti.field(int, 256)
+
+    @ti.kernel
+    def k():
+        counts = ti.Vector.zero(int, 256)
+        for i, j in depth:
+            counts[j * j % 256] += 1
+            stack, top = ti.Vector([j if k == 0 else 0 for k in range(300)]), 1
+            while top > 0:  # Counts the leaves of a tree that halves j.
+                top -= 1
+                n = stack[top]
+                if n <= 1:
+                    depth[i, j] += n
+                else:
+                    stack[top], stack[top + 1] = n // 2, n - n // 2
+                    top += 2
+        for k in histogram:
+            histogram[k] = counts[k]
+
+    k()
+    assert depth.to_numpy().tolist() == [list(range(70))] * 2
+    np.testing.assert_array_equal(histogram.to_numpy(), 2 * np.bincount(np.arange(70) ** 2 % 256, minlength=256))
+
+
+def test_long_elif_chain(engine):
+    arms = "".join(f"    elif n == {k}:\n        r = {k * k}\n" for k in range(1, 120))
+    source = f"@ti.kernel\ndef k(n: int) -> int:\n    r = 0\n    if n == 0:\n        pass\n{arms}    return r\n"
+    assert load(source)["k"](111) == 111**2

@@ -62,7 +62,7 @@ class Expr(Operand):
     """A scalar, vector or matrix that is known only when the kernel runs."""
 
     _precedence = 2
-    __array_ufunc__ = None  # Makes `np.float64(2) * expr` come to us.
+    __array_priority__ = 200  # Makes `np.float64(2) * expr` come to us.
 
     def __init__(self, value: ir.Value) -> None:
         self._value, self.type = value, value.type
@@ -106,6 +106,12 @@ class Expr(Operand):
 
     def __index__(self) -> int:
         return int(Expr(typed.index(self.value)).constant())
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TaichiTypeError("NumPy cannot take a run-time value; use the function of the same name in `ti`")
+
+    def __round__(self) -> Any:
+        raise TaichiTypeError("round() cannot take a run-time value; use ti.round()")
 
     def __repr__(self) -> str:
         return f"<run-time {self.type}>"

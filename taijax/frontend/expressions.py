@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
-from taijax.errors import Span, TaichiCompilationError, TaichiError, TaichiNameError, TaichiSyntaxError
+import numpy as np
+
+from taijax.errors import Span, TaichiCompilationError, TaichiError, TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taijax.frontend import intrinsics, text, typed
 from taijax.frontend.builder import Builder
 from taijax.frontend.expr import Expr, lower
@@ -59,7 +61,8 @@ class Evaluator:
         except RecursionError:
             raise
         except Exception as error:  # Compile-time code is arbitrary Python.
-            raise TaichiCompilationError(f"{type(error).__name__}: {error}", span) from None
+            kind = TaichiTypeError if isinstance(error, TypeError) else TaichiCompilationError
+            raise kind(f"{type(error).__name__}: {error}", span) from None
         finally:
             self.builder.span = outer
 
@@ -81,7 +84,7 @@ class Evaluator:
             case ast.Attribute():
                 return getattr(self.place(node.value), node.attr)
             case ast.Subscript():
-                return self.place(node.value)[self.value(node.slice)]
+                return _subscript(self.place(node.value), self.value(node.slice))
             case ast.Slice():
                 return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
             case ast.Tuple():
@@ -233,6 +236,12 @@ class Evaluator:
         with self.builder.setting(is_static=True):
             spec = self.value(node.format_spec) if node.format_spec else ""
         return format(value, spec) if self.builder.is_static else text.describe(value, spec)
+
+
+def _subscript(container: Any, key: Any) -> Any:
+    if isinstance(container, np.ndarray) and is_run_time(key):
+        raise TaichiTypeError("a NumPy array takes a run-time index only as an argument: see ti.types.ndarray()")
+    return container[key]
 
 
 def _is_str_format(callee: Any) -> bool:

@@ -82,3 +82,12 @@ class ArrayParameter(Box):
 
     def __iter__(self) -> Any:
         raise TaichiSyntaxError("an ndarray cannot be unrolled at compile time")
+
+    def __len__(self) -> int:
+        raise TaichiTypeError("the length of an ndarray is known only at run time, as .shape[0]")
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"in a kernel an ndarray has elements and a .shape, but no .{name}")
+
+    def __repr__(self) -> str:
+        return f"<ndarray {self.buffer.name}>"

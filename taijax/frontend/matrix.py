@@ -15,7 +15,7 @@ from taijax.frontend.expr import NUMBERS, Expr, flatten, lower, subscripts
 from taijax.frontend.operand import HOST_OPS, Operand, leader
 from taijax.types.base import construct
 from taijax.types.compound import TensorType, resolve_scalar, tensor
-from taijax.types.scalar import ScalarType
+from taijax.types.scalar import ScalarType, i64, u64
 
 
 def is_run_time(value: Any) -> bool:
@@ -25,12 +25,13 @@ def is_run_time(value: Any) -> bool:
 
 def host_array(value: Any, dtype: ScalarType | None = None) -> NDArray[Any]:
     """Python-scope values are as wide as Python's own numbers, whatever type they are declared with."""
-    array = np.array(value)
+    array = np.array(value.entries if isinstance(value, Matrix) else value)
     if array.dtype.kind not in "biuf":
         raise TaichiTypeError(f"a vector or a matrix holds numbers, not {value!r}")
-    if dtype is None:
-        return array
-    return array.astype(np.float64 if dtype.is_float else np.int64 if dtype.highest < 2**63 else np.uint64)
+    if dtype is None or dtype.is_float:
+        return array if dtype is None else array.astype(np.float64)
+    wide = u64 if dtype is u64 else i64  # Through Python's integers, since NumPy may have made floats of them.
+    return np.array([wide.wrap(int(x)) for x in flatten(value)[1]], wide.numpy).reshape(array.shape)
 
 
 class Matrix(Operand):
@@ -39,6 +40,8 @@ class Matrix(Operand):
     __array_priority__ = 100
 
     _entries: NDArray[Any]
+    _declared: ScalarType | None = None
+    """The type that it has as a NumPy array, if it was given one."""
 
     def __new__(cls, arr: Any, dt: object = None) -> Any:
         dtype = None if dt is None else resolve_scalar(dt)
@@ -49,12 +52,12 @@ class Matrix(Operand):
         entries = host_array(arr, dtype)
         if entries.ndim not in (1, 2):
             raise TaichiTypeError(f"a vector or a matrix cannot have shape {entries.shape}")
-        return Matrix._of(entries)
+        return Matrix._of(entries, dtype)
 
     @staticmethod
-    def _of(entries: NDArray[Any]) -> Matrix:
+    def _of(entries: NDArray[Any], declared: ScalarType | None = None) -> Matrix:
         matrix = object.__new__(Vector if entries.ndim == 1 else Matrix)
-        vars(matrix)["_entries"] = entries
+        vars(matrix).update(_entries=entries, _declared=declared)
         return matrix
 
     @property
@@ -63,9 +66,9 @@ class Matrix(Operand):
 
     @classmethod
     def _apply(cls, op: str, *operands: Any) -> Any:
-        arrays = [x if isinstance(x, NUMBERS) else np.asarray(x) for x in operands]
+        arrays = [x if isinstance(x, NUMBERS) else host_array(x) for x in operands]
         shapes = [np.shape(array) for array in arrays]
-        if op != "matmul" and len(set(shapes) - {()}) > 1:
+        if shapes[0][-1:] != shapes[1][:1] if op == "matmul" else len(set(shapes) - {()}) > 1:
             raise TaichiTypeError(f"shapes {' and '.join(map(str, shapes))} do not match; only scalars broadcast")
         with np.errstate(all="ignore"):
             result = HOST_OPS[op](*arrays)
@@ -103,13 +106,13 @@ class Matrix(Operand):
         return cast(self, dtype)
 
     def to_numpy(self, keep_dims: bool = False) -> NDArray[Any]:
-        return self.entries.reshape((self.n, self.m) if keep_dims else self.get_shape()).copy()
+        return np.array(self).reshape((self.n, self.m) if keep_dims else self.get_shape())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.entries, dtype=dtype)
+        return self.entries.astype(dtype or (self._declared.numpy if self._declared else self.entries.dtype))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Matrix._of, (self.to_numpy(),)
+        return Matrix._of, (self.entries.copy(), self._declared)
 
     def __repr__(self) -> str:
         return str(self.entries)
@@ -199,4 +202,4 @@ def _tensor(kind: TensorType, /, *args: Any) -> Any:
     scalars *= kind.size // len(scalars)
     if at_run_time() or is_run_time(scalars):
         return Expr(typed.compose([lower(scalar, kind.dtype) for scalar in scalars], kind.shape))
-    return Matrix._of(host_array(scalars, kind.dtype).reshape(kind.shape))
+    return Matrix._of(host_array(scalars, kind.dtype).reshape(kind.shape), kind.dtype)

@@ -22,8 +22,7 @@ def literal(value: float, dtype: ScalarType | None = None) -> ir.Const:
     if dtype is None:
         dtype = u1 if isinstance(value, bool) else defaults.integer if isinstance(value, int) else defaults.real
     if dtype.is_float:
-        with np.errstate(over="ignore"):
-            return ir.Const(dtype, float(dtype.numpy.type(value)))
+        return ir.Const(dtype, dtype.round(value))
     if not dtype.lowest <= value <= dtype.highest:
         raise TaichiTypeError(f"the integer {value} does not fit in {dtype}; give it a type, as in ti.i64(...)")
     return ir.Const(dtype, int(value))

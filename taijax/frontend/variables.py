@@ -9,6 +9,7 @@ from taijax.errors import TaichiSyntaxError, TaichiTypeError
 from taijax.frontend import typed
 from taijax.frontend.builder import current
 from taijax.frontend.expr import NUMBERS, Expr, Reference, declare, lower
+from taijax.frontend.iteration import Box
 from taijax.frontend.operand import Operand
 from taijax.frontend.struct import Struct, members_for
 from taijax.ir import nodes as ir
@@ -51,6 +52,10 @@ def assign(target: Any, value: Any) -> None:
 
 
 def reference(target: Any) -> Expr:
+    if isinstance(target, Struct):
+        raise TaichiTypeError("structs have no arithmetic; update a member")
+    if isinstance(target, Box):
+        raise TaichiSyntaxError("a field or an ndarray is changed through an index: x[i], or x[None] if it has no axes")
     if not isinstance(target, Expr):
         raise TaichiSyntaxError(
             f"a kernel cannot change this {type(target).__name__}, which is a compile-time value; "

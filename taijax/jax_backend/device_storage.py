@@ -58,7 +58,7 @@ class DeviceStorage:
         if plane is None or plane.size <= _CHEAP_TO_COPY + _COPIES_PER_EDIT * len(self._edits.get(k, ())):
             self._own_plane(k)[at] = value
         else:
-            self._edits.setdefault(k, {})[at] = plane.dtype.type(value).item()
+            self._edits.setdefault(k, {})[at] = value
 
     def to_numpy(self) -> NDArray[Any]:
         planes = range(self.layout.plane_count)

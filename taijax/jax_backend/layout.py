@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from taijax.types.compound import Type
 
-_MOST_PLANES = 16
+MOST_PLANES = 16
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Layout:
 
     @staticmethod
     def for_field(shape: tuple[int, ...], element: Type) -> Layout:
-        return Layout(shape, element, element.size > _MOST_PLANES)
+        return Layout(shape, element, element.size > MOST_PLANES)
 
     @staticmethod
     def of_array(array: NDArray[Any], element: Type) -> Layout:

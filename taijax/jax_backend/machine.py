@@ -10,8 +10,9 @@ from taijax.ir import nodes as ir
 from taijax.ir.ops import DIVISIONS
 from taijax.jax_backend.address import Address
 from taijax.jax_backend.engine import Engine
-from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.lane_ops import Array, namespace
 from taijax.jax_backend.lanes import TRUE, Lanes, apply, constant, select
+from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.masks import Masks
 from taijax.jax_backend.memory import Memory, candidates, pick
 from taijax.jax_backend.reports import NO_FAULT, Reports
@@ -53,7 +54,20 @@ class Machine:
         return data if self.faults.is_uniform else self.engine.reduce("min", data, tuple(range(data.ndim)))
 
     def declare(self, s: ir.Declare) -> None:
-        self.registers[s.var], self.declared_at[s.var] = self.value(s.value), len(self.masks.frames)
+        if s.var in self.planner.tables:
+            self.spill(s.var, self.value(s.value))
+        else:
+            self.registers[s.var], self.declared_at[s.var] = self.value(s.value), len(self.masks.frames)
+
+    def spill(self, var: ir.Root, value: Components) -> None:
+        """Keep a local in memory, with an element for each lane of the current tile."""
+        layout, shape = Layout.for_field(self.tile.sizes, var.type), self.tile.shape
+        columns = [lanes.data for lanes in value]
+        if layout.is_stacked:
+            xp = namespace(*columns)
+            columns, shape = [xp.stack(xp.broadcast_arrays(*columns), axis=-1)], (*shape, var.type.size)
+        xp = self.engine.xp
+        self.memory.attach(var, layout, [xp.array(xp.broadcast_to(column, shape)) for column in columns])
 
     def say(self, s: ir.Print | ir.Fail) -> None:
         mask = self.engine.xp.broadcast_to(self.masks.active.data, self.tile.shape)
@@ -96,7 +110,10 @@ class Machine:
         return [select(address.inside, address.flat, constant(-1))]
 
     def element(self, place: ir.Place, span: Span, is_checked: bool) -> Address:
-        address = self.memory.address(place.root, self.scalars(place.index), self.tile)
+        index = self.scalars(place.index)
+        if isinstance(place.root, ir.Var) and self.memory.layouts[place.root].shape:
+            index = [self.tile.position(self.engine, axis) for axis in range(len(self.tile.sizes))]
+        address = self.memory.address(place.root, index, self.tile)
         if is_checked:
             self.require(address.inside, f"an index is outside shape {address.shape}", span)
         return address

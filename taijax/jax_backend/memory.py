@@ -58,7 +58,7 @@ class Memory:
             self.pending = []
 
     def address(self, root: ir.Root, index: Sequence[Lanes], tile: Tile) -> Address:
-        offset = root.offset if isinstance(root, ir.Buffer) else ()
+        offset = root.offset if isinstance(root, ir.Buffer) else (0,) * len(index)
         return Address([at - by if by else at for at, by in zip(index, offset)], self.layouts[root].shape, tile)
 
     def _scalar(self, root: ir.Root, element: Address, component: Lanes) -> tuple[Plane, Address]:

@@ -9,6 +9,7 @@ from enum import Enum
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import Effects, effects, used_values, walk
+from taijax.jax_backend.layout import MOST_PLANES
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.variance import Kind, Variance
 
@@ -49,6 +50,13 @@ class Planner:
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
         self.target = target
         self.used = used_values(kernel)
+        places = (s.place for s in walk(kernel.body) if isinstance(s, ir.Load | ir.Store | ir.Atomic))
+        self.tables = {
+            place.root
+            for place in places
+            if place.root.type.size > MOST_PLANES and not all(isinstance(at, ir.Const) for at in place.component)
+        }
+        """Wide locals that are indexed at run time. They live in memory: a select for each component costs more."""
         self._effects: dict[int, Effects] = {}
         self._variances: dict[object, Variance] = {}
 
@@ -60,7 +68,7 @@ class Planner:
     def variance(self, loop: ir.For, tile: Tile | None = None) -> Variance:
         varying = tuple(index for axis, index in enumerate(loop.indices) if not tile or tile.sizes[axis] > 1)
         if (loop, varying) not in self._variances:
-            self._variances[loop, varying] = Variance(loop, varying)
+            self._variances[loop, varying] = Variance(loop, varying, self.tables)
         return self._variances[loop, varying]
 
     def skips(self, block: ir.Block, tile: Tile, is_uniform: bool) -> bool:
@@ -74,7 +82,7 @@ class Planner:
 
     def tile(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Tile:
         """`extents` are None where only the run knows them; `written` are the shapes that the loop stores to."""
-        schedule = self.target.forced or self._choose(loop, extents, written)
+        schedule = Schedule.LANE if self._may_spin(loop) else self.target.forced or self._choose(loop, extents, written)
         stages = self.target.stages and not self.effects(loop).talks
         if schedule is Schedule.LANE:
             return Tile((1,) * len(extents), stages)
@@ -88,6 +96,12 @@ class Planner:
         if extents and not whole_rows and (extents[-1] or 0) >= _DIVERGENT_LANES // 2:
             lanes = min(lanes, extents[-1] or lanes)
         return Tile(_fit(extents, lanes), stages)
+
+    def _may_spin(self, loop: ir.For) -> bool:
+        """A lane that waits for a lock would keep the lane that holds it from ever going on in lockstep."""
+        waits = (s for inner in walk(loop.body) if isinstance(inner, ir.While) for s in walk([inner]))
+        is_private = self.variance(loop).is_private
+        return any(isinstance(s, ir.Atomic) and s in self.used and not is_private(s.place.root) for s in waits)
 
     def _choose(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Schedule:
         """XLA spreads whole arrays over its threads, but their temporaries go through main memory."""

@@ -6,7 +6,7 @@ before anything runs, so this is worked out on the IR. `lanes` then knows each v
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from enum import IntEnum
 
 from taijax.ir import nodes as ir
@@ -22,7 +22,8 @@ class Kind(IntEnum):
 class Variance:
     """A loop is varying if its lanes may part ways: it is then called divergent."""
 
-    def __init__(self, loop: ir.For, varying_indices: Iterable[ir.Index]) -> None:
+    def __init__(self, loop: ir.For, varying_indices: Iterable[ir.Index], tables: Container[ir.Root]) -> None:
+        self._tables = tables
         self._kinds: dict[object, Kind] = {loop: Kind.VARYING, **dict.fromkeys(varying_indices, Kind.AFFINE)}
         self._depth: dict[ir.Root, int] = {}
         self._changed = True
@@ -52,7 +53,7 @@ class Variance:
             match s:
                 case ir.Declare():
                     self._depth[s.var] = len(guards)
-                    self._raise(s.var, self.of(s.value))
+                    self._raise(s.var, Kind.VARYING if s.var in self._tables else self.of(s.value))
                 case ir.Store() | ir.Atomic() if self.is_private(s.place.root):
                     since_declaration = guards[self._depth[s.place.root] :]
                     self._raise(s.place.root, self._scrambled(*operands(s), *since_declaration))

@@ -25,6 +25,8 @@ from taijax.types.scalar import i32, u1
 Carry = list[Any]
 """The arrays that pass through one of the engine's loops or branches."""
 
+_DEEPEST_BRANCH = 12  # Beyond it, as in a long `elif` chain, masks do the work: real branches fill Python's stack.
+
 
 class Outcome(NamedTuple):
     planes: list[list[Array]]
@@ -146,7 +148,11 @@ class Vectoriser(Machine):
         outer = self.masks
         self.masks = outer.push(Frame(condition))
         active, effects = self.masks.active, self.planner.effects(block)
-        if active.known is not None or not self.planner.skips(block, self.tile, active.is_uniform):
+        if (
+            active.known is not None
+            or len(outer.frames) > _DEEPEST_BRANCH
+            or not self.planner.skips(block, self.tile, active.is_uniform)
+        ):
             self.block(block)
         else:
 
@@ -237,8 +243,7 @@ class Vectoriser(Machine):
         effects = self.planner.effects(loop)
         shared = [root for root in effects.writes if root in self.registers]
         for var in shared:
-            planes = [self.engine.xp.array(lanes.data) for lanes in self.registers.pop(var)]
-            self.memory.attach(var, Layout((), var.type, is_stacked=False), planes)
+            self.spill(var, self.registers.pop(var))
         shapes = {root: self.memory.layouts[root].shape for root in effects.writes}
         tile = self.planner.tile(loop, [extent.known for extent in extents], shapes)
         total = math.prod(tile.counts(extents), start=constant(1))
@@ -268,4 +273,5 @@ class Vectoriser(Machine):
         self.staged(loop, run, tile.is_staged)
         self.tile, self.variance = Tile(), None
         for var in shared:
-            self.registers[var] = [Lanes(plane.reshape(()), var.type.dtype) for plane in self.memory.planes_of(var)]
+            element = self.memory.address(var, [], self.tile)
+            self.registers[var] = [self.memory.load(var, element, constant(k)) for k in range(var.type.size)]

@@ -74,6 +74,26 @@ def array_type(value: Any, annotation: NdarrayType) -> tuple[Type, int]:
     return element, rank
 
 
+def position_among(arrays: list[Any], array: Any) -> int:
+    """Adds the array, unless it or another view of just the same elements is there."""
+    for position, other in enumerate(arrays):
+        if other is array or (_may_overlap(array, other) and array.__array_interface__ == other.__array_interface__):
+            return position
+    arrays.append(array)
+    return len(arrays) - 1
+
+
+def _may_overlap(a: Any, b: Any) -> bool:
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+
+
+def require_writable(array: Any, arrays: list[Any], kernel: str) -> None:
+    if isinstance(array, np.ndarray) and not array.flags.writeable:
+        raise TaichiValueError(f"{kernel} writes to a NumPy array that is read-only")
+    if any(other is not array and _may_overlap(array, other) and np.shares_memory(array, other) for other in arrays):
+        raise TaichiValueError(f"{kernel} writes to a NumPy array that partly overlaps another; pass a copy of one")
+
+
 def scalars_of(value: Any, kind: Type | StructType) -> list[Scalar]:
     if isinstance(kind, ScalarType):
         scalar = as_scalar(value, kind)
@@ -97,4 +117,4 @@ def result_from(scalars: Iterator[Scalar], kind: Result) -> Any:
     if isinstance(kind, ScalarType):
         return next(scalars) if kind.is_float else int(next(scalars))
     components = [next(scalars) for _ in range(math.prod(kind.shape))]
-    return Matrix._of(host_array(components, kind.dtype).reshape(kind.shape))
+    return Matrix._of(host_array(components, kind.dtype).reshape(kind.shape), kind.dtype)

@@ -12,7 +12,10 @@ from taijax.types.compound import Type
 
 
 class Storage(Protocol):
-    """The contents of a field or an ndarray, all zero at first. Indices count from zero and are in range."""
+    """The contents of a field or an ndarray, all zero at first. Indices count from zero and are in range.
+
+    Scalars, here and in launches, are already rounded or wrapped to their type.
+    """
 
     def read(self, index: tuple[int, ...], component: int) -> ir.Scalar: ...
 

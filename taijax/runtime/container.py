@@ -14,6 +14,7 @@ from taijax.errors import (
     TaichiAssertionError,
     TaichiRuntimeError,
     TaichiRuntimeTypeError,
+    TaichiSyntaxError,
     TaichiValueError,
     missing_names,
 )
@@ -27,11 +28,18 @@ from taijax.runtime.boundary import user_facing
 from taijax.types.compound import Type
 from taijax.types.scalar import ScalarType, i32
 
-_missing = missing_names("field", ["grad", "dual", "get_scalar_field", "from_jax", "to_jax", "from_torch", "to_torch"])
+_missing = missing_names(
+    "field", ["grad", "dual", "get_scalar_field", "get_type", "from_jax", "to_jax", "from_torch", "to_torch"]
+)
 
 
 class OutOfBounds(TaichiAssertionError, IndexError):
     """An index from Python scope that is outside a field."""
+
+
+def _require_python_scope(method: str) -> None:
+    if in_kernel():
+        raise TaichiSyntaxError(f"{method}() cannot be called in a kernel; index the field instead")
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
@@ -41,7 +49,7 @@ def as_shape(shape: Any) -> tuple[int, ...]:
 def as_scalar(value: Any, dtype: ScalarType) -> Scalar:
     """A Python value as an element or an argument takes it. Integers wrap."""
     if dtype.is_float and isinstance(value, float | int | np.number | np.bool_):
-        return float(value)
+        return dtype.round(value)
     if not isinstance(value, int | np.integer | np.bool_):
         raise TaichiRuntimeTypeError(f"a value of type {dtype} is needed here, not {value!r}")
     return bool(value) if dtype.bits == 1 else dtype.wrap(int(value))
@@ -141,6 +149,7 @@ class Container:
     @user_facing
     def to_numpy(self, dtype: Any = None, keep_dims: bool = False) -> NDArray[Any]:
         """A copy, with the element's shape after the field's."""
+        _require_python_scope("to_numpy")
         self._program.backend.check()
         array = self.storage.to_numpy()
         if self.ndim:
@@ -158,6 +167,7 @@ class Container:
 
     @user_facing
     def from_numpy(self, arr: NDArray[Any]) -> None:
+        _require_python_scope("from_numpy")
         self.storage.from_numpy(self._fitted(arr))
 
     @user_facing
@@ -165,7 +175,7 @@ class Container:
         self.from_numpy(np.broadcast_to(self._filler(val), self.shape + self.element_type.shape))
 
     def _filler(self, val: Any) -> NDArray[Any]:
-        value = host_array(val)
+        value = host_array(val, self.dtype)
         if value.shape not in ((), self.element_type.shape):
             raise TaichiValueError(f"elements of type {self.element_type} cannot be filled with {val!r}")
         return value.astype(self.dtype.numpy)
@@ -201,7 +211,9 @@ class ElementView(Matrix):
     def _numbers(self, key: Any) -> Any:
         element = self._container.element_type
         if type(key) is int and len(element.shape) == 1:
-            return range(element.size)[key]
+            if not -element.size <= key < element.size:
+                raise OutOfBounds(f"component {key} is outside a value of type {element}")
+            return key % element.size
         return np.arange(element.size).reshape(element.shape)[self._key(key)]
 
     def _scalars(self, components: Sequence[int]) -> list[Scalar]:
@@ -212,6 +224,7 @@ class ElementView(Matrix):
         element = self._container.element_type
         return host_array(self._scalars(range(element.size)), element.dtype).reshape(element.shape)
 
+    @user_facing
     def __getitem__(self, key: Any) -> Any:
         return self._scalars([self._numbers(key)])[0] if type(key) is int else super().__getitem__(key)
 

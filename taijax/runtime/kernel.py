@@ -7,14 +7,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
-
 from taijax.errors import (
     TaichiError,
     TaichiRuntimeTypeError,
     TaichiSyntaxError,
     TaichiTypeError,
-    TaichiValueError,
     not_built,
 )
 from taijax.frontend.builder import in_kernel
@@ -34,7 +31,7 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects, walk
 from taijax.ir.printer import show
 from taijax.runtime import program
-from taijax.runtime.arguments import array_type, result_from, scalars_of, template_key
+from taijax.runtime.arguments import array_type, position_among, require_writable, result_from, scalars_of, template_key
 from taijax.runtime.backend import Launch, Storage
 from taijax.runtime.boundary import user_facing
 from taijax.runtime.ndarray import Ndarray
@@ -100,14 +97,13 @@ class Kernel(Function):
         key: list[Hashable] = []
         watched: list[object] = []
         scalars: list[ir.Scalar] = []
-        arrays: dict[int, Any] = {}
+        arrays: list[Any] = []
         for name, kind, value in zip(self._names, self._kinds, args):
             try:
                 if isinstance(kind, Template):
                     key.append(template_key(value, watched))
                 elif isinstance(kind, NdarrayType):  # An array that is passed twice is one buffer.
-                    arrays[id(value)] = value
-                    key.append((array_type(value, kind), list(arrays).index(id(value))))
+                    key.append((array_type(value, kind), position_among(arrays, value)))
                 else:
                     scalars += scalars_of(value, kind)
             except TaichiError as error:
@@ -115,10 +111,9 @@ class Kernel(Function):
                 raise type(error)(cause, self.source.span(self.source.tree)) from None
         instance = self._instances.get(tuple(key)) or self._instantiate(running, args, tuple(key), watched)
 
-        memory: list[Any] = [array.storage if isinstance(array, Ndarray) else array for array in arrays.values()]
+        memory: list[Any] = [array.storage if isinstance(array, Ndarray) else array for array in arrays]
         for k in instance.written_arrays:
-            if isinstance(memory[k], np.ndarray) and not memory[k].flags.writeable:
-                raise TaichiValueError(f"{self.source.name} writes to a NumPy array that is read-only")
+            require_writable(memory[k], memory, self.source.name)
         if instance.is_random:
             scalars += u32.wrap(running.config.random_seed), u32.wrap(running.random_launches)
             running.random_launches += 1
@@ -127,6 +122,7 @@ class Kernel(Function):
     def _instantiate(
         self, running: program.Program, args: tuple[Any, ...], key: Hashable, watched: list[object]
     ) -> _Instance:
+        arrays: list[Any] = []
         buffers: dict[int, ir.Buffer] = {}
 
         def parameter(name: str, kind: Template | NdarrayType | Type | StructType, value: Any) -> Parameter:
@@ -135,7 +131,7 @@ class Kernel(Function):
             if not isinstance(kind, NdarrayType):
                 return kind
             element, rank = array_type(value, kind)
-            buffer = buffers.setdefault(id(value), ir.Buffer(name, element, (0,) * rank))
+            buffer = buffers.setdefault(position_among(arrays, value), ir.Buffer(name, element, (0,) * rank))
             if buffer.type != element:
                 raise TaichiRuntimeTypeError(f"one array cannot be passed as both {buffer.type} and {element}")
             return buffer

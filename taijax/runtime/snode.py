@@ -33,6 +33,8 @@ class SNode(Box):
     @user_facing
     def dense(self, axes: Sequence[int], dimensions: Any) -> SNode:
         """Split each cell into `dimensions` cells along `axes`."""
+        if not isinstance(axes, Sequence):
+            raise TaichiRuntimeError(f"dense() takes axes such as ti.ij first, not {axes!r}")
         sizes = as_shape(dimensions)
         sizes *= len(axes) if len(sizes) == 1 else 1
         if len(sizes) != len(axes) or min(sizes, default=1) < 1:

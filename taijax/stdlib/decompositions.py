@@ -7,6 +7,7 @@ and huge entries are as accurate as ordinary ones.
 from typing import Any
 
 from taijax.errors import TaichiTypeError
+from taijax.frontend.builder import current
 from taijax.frontend.expr import Expr, lower
 from taijax.frontend.functions import Func
 from taijax.frontend.intrinsics import loop_config, one, select, sqrt, zero
@@ -38,6 +39,7 @@ def polar_decompose(A: Any, dt: object = None) -> tuple[Any, Any]:
 
 
 def _scaled(A: Any, dt: object) -> tuple[Any, Any]:
+    current("a matrix decomposition")
     A = Expr(lower(A))
     if A.get_shape() not in ((2, 2), (3, 3)):
         raise TaichiTypeError(f"only 2x2 and 3x3 matrices can be decomposed, not {A.type}")

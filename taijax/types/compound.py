@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, TypeAlias
 
 from taijax.errors import TaichiTypeError
@@ -96,8 +97,8 @@ def resolve_scalar(kind: object) -> ScalarType:
 
 
 def tensor(shape: tuple[int, ...], dtype: object) -> TensorType:
-    if not all(extent >= 1 for extent in shape):
-        raise TaichiTypeError(f"a vector or matrix cannot have shape {shape}")
+    if not all(isinstance(extent, Integral) and extent >= 1 for extent in shape):
+        raise TaichiTypeError(f"a vector's or matrix's sizes come first and are positive integers, not {shape}")
     return TensorType(tuple(map(int, shape)), resolve_scalar(dtype))
 
 

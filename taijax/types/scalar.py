@@ -36,6 +36,13 @@ class ScalarType(DataType):
         """The value of this integer type that has the same low bits."""
         return (integer - self.lowest) % (1 << self.bits) + self.lowest
 
+    def round(self, real: Any) -> float:
+        """The nearest value of this float type."""
+        if abs(real) < 65504:  # No float type overflows, so NumPy's slow `errstate` is not needed.
+            return float(self.numpy.type(real))
+        with np.errstate(over="ignore"):
+            return float(self.numpy.type(real))
+
     def __repr__(self) -> str:
         return self.name
 
