@@ -70,6 +70,21 @@ def test_decompositions(engine, n, dtype, tolerance):
         assert all(np.linalg.det(Q) > 0 for Q in ([V] if n == 2 else [U, V, R]))
 
 
+def test_the_identity_decomposes_exactly(engine):
+    """Or a material at rest would feel a stress."""
+    x = ti.Matrix.field(2, 2, float, 256)
+    x.fill([[1, 1e-10], [1e-10, 1]])
+
+    @ti.kernel
+    def k():
+        for i in x:
+            u, s, v = ti.svd(x[i])
+            x[i] = u @ s @ v.transpose()
+
+    k()
+    assert (x.to_numpy().round(9) == np.eye(2)).all()
+
+
 def test_svd_has_taichis_signs(engine):
     @ti.kernel
     def right_vectors(a: tm.mat2) -> tm.mat2:

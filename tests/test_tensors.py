@@ -115,3 +115,15 @@ def test_structs(engine):
     assert pairs.to_numpy()["ball"]["radius"].tolist() == [1, 1.5, 3, 3.5]
     assert pairs.ball.centre[3].to_list() == [1, 2]
     assert isinstance(pairs[0].ball, Ball)
+
+
+def test_members_may_have_the_names_of_a_structs_own_attributes(engine):
+    bag = ti.types.struct(items=int, keys=int)
+
+    @ti.kernel
+    def k(given: bag) -> int:
+        mine = given
+        mine.items += mine.keys
+        return mine.items
+
+    assert (k(bag(2, 3)), ti.Struct(a=1).keys) == (5, ["a"])

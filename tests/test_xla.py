@@ -84,3 +84,23 @@ def test_fields_are_donated():
 )
 def test_taijax_is_a_quiet_guest(program):
     subprocess.run([sys.executable, "-c", f"import sys, numpy as np, taijax as ti; {program}"], check=True)
+
+
+def test_arrays_of_ever_new_lengths_compile_few_programs():
+    start("jax")
+
+    @ti.kernel
+    def accumulate(a: ti.types.ndarray(ti.math.ivec2), last: int) -> int:
+        for i in a:
+            a[i] += a.shape[0]
+        a[last].x = 0
+        return a[a.shape[0]].y
+
+    with executables() as made:
+        for n in range(260, 300):
+            a = np.ones((n, 2), np.int32)
+            assert accumulate(a, n - 1) == 0
+            assert a.tolist() == [[n + 1, n + 1]] * (n - 1) + [[0, n + 1]]
+    assert len(made) == 4
+    with pytest.raises(ti.UndefinedBehaviour, match="outside the array"):
+        accumulate(a, n)

@@ -235,7 +235,7 @@ class Evaluator:
         value = self.value(node.value)
         with self.builder.setting(is_static=True):
             spec = self.value(node.format_spec) if node.format_spec else ""
-        return format(value, spec) if self.builder.is_static else text.describe(value, spec)
+        return format(value, spec) if self.builder.is_static else text.interpolate(value, spec)
 
 
 def _subscript(container: Any, key: Any) -> Any:

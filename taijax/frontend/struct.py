@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, ItemsView, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from taijax.errors import TaichiSyntaxError, TaichiTypeError
@@ -31,23 +31,10 @@ class Struct:
         return struct
 
     def _map(self, function: Callable[[str, Any], Any]) -> Struct:
-        return Struct._of({name: function(name, x) for name, x in self.items}, self._struct_type)
+        return Struct._of({name: function(name, x) for name, x in self._values().items()}, self._struct_type)
 
-    @property
-    def entries(self) -> dict[str, Any]:
+    def _values(self) -> dict[str, Any]:
         return {name: self[name] for name in self._members}
-
-    @property
-    def keys(self) -> list[str]:
-        return list(self._members)
-
-    @property
-    def items(self) -> ItemsView[str, Any]:
-        return self.entries.items()
-
-    @property
-    def methods(self) -> dict[str, Any]:
-        return self._struct_type.methods if self._struct_type else {}
 
     def __getitem__(self, name: str) -> Any:
         return self._members[name]
@@ -63,8 +50,12 @@ class Struct:
             raise AttributeError(name)
         if name in self._members:
             return self[name]
-        if name in self.methods:
-            return self.methods[name].__get__(self, type(self))
+        methods = self._struct_type.methods if self._struct_type else {}
+        if name in methods:
+            return methods[name].__get__(self, type(self))
+        if name in ("entries", "keys", "items", "methods"):  # Not properties, which would hide members so named.
+            values = self._values()
+            return {"entries": values, "keys": list(values), "items": values.items(), "methods": methods}[name]
         raise self._no_member(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -77,13 +68,13 @@ class Struct:
         return len(self._members)
 
     def __iter__(self) -> Any:
-        return iter(self.entries.values())
+        return iter(self._values().values())
 
     def to_dict(self) -> dict[str, Any]:
         def plain(x: Any) -> Any:
             return x.to_dict() if isinstance(x, Struct) else x.to_list() if isinstance(x, Matrix) else x
 
-        return {name: plain(member) for name, member in self.items}
+        return {name: plain(member) for name, member in self._values().items()}
 
     def __repr__(self) -> str:
         return str(self.to_dict())
@@ -101,7 +92,7 @@ def _as_member(value: Any) -> Any:
 
 def members_for(names: Mapping[str, Any], value: Any) -> dict[str, Any]:
     """The members of `value`, which must be a struct or a dict with just these names."""
-    members = value.entries if isinstance(value, Struct) else value
+    members = value._values() if isinstance(value, Struct) else value
     if not isinstance(members, dict) or members.keys() != names.keys():
         given = f"members {', '.join(members)}" if isinstance(members, dict) else repr(value)
         raise TaichiTypeError(f"a struct with members {', '.join(names)} is needed here, not {given}")
@@ -109,10 +100,11 @@ def members_for(names: Mapping[str, Any], value: Any) -> dict[str, Any]:
 
 
 def convert(value: Any, kind: Type | StructType) -> Any:
-    """A copy of the value with the given type. A scalar fills every member and component."""
+    """A copy of the value with the given type. For a struct, a bare number or tensor is its first member."""
     if isinstance(kind, StructType):
-        is_scalar = isinstance(value, NUMBERS) or (isinstance(value, Expr) and not value.ndim)
-        members = dict.fromkeys(kind.members, value) if is_scalar else members_for(kind.members, value)
+        if isinstance(value, (*NUMBERS, Expr)):
+            return kind(value)
+        members = members_for(kind.members, value)
         return Struct._of({name: convert(members[name], t) for name, t in kind.members.items()}, kind)
     if at_run_time():
         return Expr(typed.convert(lower(value), kind))

@@ -42,13 +42,18 @@ def describe(value: Any, spec: str = "") -> Text:
     if isinstance(value, Text):
         return value
     if isinstance(value, Struct):
-        return "{" + _join(", ", [f"'{name}': " + describe(x, spec) for name, x in value.items]) + "}"
+        return "{" + _join(", ", [f"'{name}': " + describe(x, spec) for name, x in value._values().items()]) + "}"
     if isinstance(value, list | tuple) or (isinstance(value, Operand) and value.ndim):
         return "[" + _join(", ", [describe(item, spec) for item in value]) + "]"
     if isinstance(value, (Operand, *NUMBERS)):
         scalar = lower(value)
         return Text(f"{{:{_python_spec(spec, scalar.type.dtype)}}}", (scalar,))
     return Text(format(value, spec).replace("{", "{{").replace("}", "}}"))
+
+
+def interpolate(value: Any, spec: str) -> Text:
+    """A gap in an f-string. Unlike `print`, it leaves a Python number to Python."""
+    return describe(format(value, spec)) if isinstance(value, NUMBERS) else describe(value, spec)
 
 
 def _python_spec(spec: str, dtype: ScalarType) -> str:
@@ -79,7 +84,7 @@ def format_string(template: str, /, *args: Any, **kwargs: Any) -> Text:
                 value = formatter.get_field(name, args, kwargs)[0]
             except LookupError:
                 raise TaichiSyntaxError(f"format() was given nothing for {{{name}}}") from None
-            text += describe(value, spec or "")
+            text += interpolate(value, spec or "")
     return text
 
 

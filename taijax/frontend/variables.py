@@ -41,8 +41,8 @@ def copy_to_variables(name: str, value: Any) -> Any:
 
 def assign(target: Any, value: Any) -> None:
     if isinstance(target, Struct):
-        members = members_for(target.entries, value)
-        for name, member in target.items:
+        members = members_for(target._members, value)
+        for name, member in target._members.items():
             assign(member, members[name])
     elif isinstance(target, list | tuple):
         for item, part in zip(target, unpack(value, len(target))):
@@ -84,7 +84,7 @@ def choose(condition: ir.Value, first: Callable[[], Any], second: Callable[[], A
 
     def merge(a: Any, b: Any) -> Any:
         if isinstance(a, Struct):
-            return a._map(lambda name, member: merge(member, members_for(a.entries, b)[name]))
+            return a._map(lambda name, member: merge(member, members_for(a._members, b)[name]))
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
             return tuple(map(merge, a, b))
         values = []

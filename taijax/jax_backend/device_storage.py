@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from taijax.ir.nodes import Scalar
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
+from taijax.types.compound import Type
 
 _CHEAP_TO_COPY = 1 << 15  # scalars
 _COPIES_PER_EDIT = 256  # Noting one edit takes as long as copying this many scalars.
@@ -93,11 +94,16 @@ class DeviceStorage:
 class BorrowedArray:
     """A NumPy argument, which goes to the device for one launch."""
 
-    def __init__(self, array: NDArray[Any], layout: Layout) -> None:
-        self.array, self.layout = array, layout
+    def __init__(self, array: NDArray[Any], element: Type, pads: bool) -> None:
+        layout = Layout.of_array(array, element)
+        self.array, self.layout = array, layout.padded() if pads else layout
 
     def planes(self) -> list[Array]:
-        return [self.array.reshape(self.layout.plane_shape)]
+        if not self.layout.is_padded:
+            return [self.array.reshape(self.layout.plane_shape)]
+        plane = np.zeros(self.layout.plane_shape, self.array.dtype)
+        plane.reshape(-1)[: self.array.size] = self.array.ravel()
+        return [plane]
 
     def replace(self, planes: list[Array]) -> None:
-        self.array[...] = np.asarray(planes[0]).reshape(self.array.shape)
+        self.array[...] = np.asarray(planes[0]).reshape(-1)[: self.array.size].reshape(self.array.shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,8 @@ class Layout:
     shape: tuple[int, ...]
     element: Type
     is_stacked: bool
+    is_padded: bool = False
+    """The first extent is only a capacity, filled up with zeros. The real one is an argument of the launch."""
 
     @staticmethod
     def for_field(shape: tuple[int, ...], element: Type) -> Layout:
@@ -30,6 +32,11 @@ class Layout:
     @staticmethod
     def of_array(array: NDArray[Any], element: Type) -> Layout:
         return Layout(array.shape[: array.ndim - len(element.shape)], element, bool(element.shape))
+
+    def padded(self) -> Layout:
+        if not self.shape:
+            return self
+        return replace(self, shape=(1 << self.shape[0].bit_length(), *self.shape[1:]), is_padded=True)
 
     @cached_property
     def plane_count(self) -> int:

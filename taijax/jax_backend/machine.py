@@ -35,6 +35,8 @@ class Machine:
         self.registers: dict[ir.Root, Components] = {}
         """The locals of which each lane has its own."""
         self.declared_at: dict[ir.Root, int] = {}
+        self.lengths: dict[ir.Root, Lanes] = {}
+        """The real first extents of padded buffers."""
         self.faults = _NO_FAULT
 
     def value(self, value: ir.Value) -> Components:
@@ -94,6 +96,8 @@ class Machine:
                 return self.write(s, s.op, self.value(s.operand))
             case ir.MatMul():
                 return _product(self.value(s.left), self.value(s.right), inner=s.right.type.shape[0])
+            case ir.Extent(axis=0) if s.buffer in self.lengths:
+                return [self.lengths[s.buffer]]
             case ir.Extent():
                 return [constant(self.memory.layouts[s.buffer].shape[s.axis])]
         raise TypeError(s)
@@ -114,7 +118,9 @@ class Machine:
         if isinstance(place.root, ir.Var) and self.memory.layouts[place.root].shape:
             index = [self.tile.position(self.engine, axis) for axis in range(len(self.tile.sizes))]
         address = self.memory.address(place.root, index, self.tile)
-        if is_checked:
+        if is_checked and place.root in self.lengths:
+            self.require(address.inside & (index[0] < self.lengths[place.root]), "an index is outside the array", span)
+        elif is_checked:
             self.require(address.inside, f"an index is outside shape {address.shape}", span)
         return address
 

@@ -65,8 +65,8 @@ class NumpyBackend:
             for buffer, given, (plane, *_) in zip(kernel.buffers, memory, outcome.planes):
                 if buffer in written and isinstance(given, np.ndarray) and not given.flags.c_contiguous:
                     given[...] = plane.reshape(given.shape)
-            reports.raise_failure()
             reports.raise_fault(outcome.fault_word)
+            reports.raise_failure()
             return [result.item() for result in outcome.results]
 
         return launch

@@ -10,6 +10,7 @@ import numpy as np
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend.lane_ops import Array
+from taijax.types.scalar import ScalarType
 
 _REPEATS_WORTH_A_TRANSFER = 8
 
@@ -17,13 +18,13 @@ _REPEATS_WORTH_A_TRANSFER = 8
 class Packer:
     """Lays the arguments out in u32 words, after a first word of zero."""
 
-    def __init__(self, arguments: Sequence[ir.Argument], device: Any) -> None:
-        self._types = [argument.type.dtype.numpy for argument in arguments]
+    def __init__(self, types: Sequence[ScalarType], device: Any) -> None:
+        self._types = [dtype.numpy for dtype in types]
         self._starts = np.cumsum([1, *(-(-dtype.itemsize // 4) for dtype in self._types)]).tolist()
         self.size: int = self._starts[-1]
         self._record = np.dtype(
             {
-                "names": [str(k) for k in range(len(arguments))],
+                "names": [str(k) for k in range(len(types))],
                 "formats": self._types,
                 "offsets": [4 * start for start in self._starts[:-1]],
                 "itemsize": 4 * self.size,

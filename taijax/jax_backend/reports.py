@@ -26,6 +26,7 @@ class Reports:
 
     def raise_fault(self, word: int) -> None:
         if word != NO_FAULT:
+            self._failure = None  # The fault is its likely cause.
             cause, span = list(self.sites)[word]
             raise UndefinedBehaviour(f'{cause}; ti.init(backend="ref") names the iteration', span)
 

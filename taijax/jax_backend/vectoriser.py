@@ -44,9 +44,15 @@ class Vectoriser(Machine):
         planes: Sequence[Sequence[Array]],
         arguments: Sequence[Array],
     ) -> Outcome:
-        """One launch. On the JAX engine this is a pure function of `planes` and `arguments`."""
+        """One launch. On the JAX engine this is a pure function of `planes` and `arguments`.
+
+        The length of each padded buffer follows the kernel's own arguments.
+        """
+        lengths = iter(arguments[len(kernel.arguments) :])
         for buffer, layout, contents in zip(kernel.buffers, layouts, planes):
             self.memory.attach(buffer, layout, contents)
+            if layout.is_padded:
+                self.lengths[buffer] = Lanes(next(lengths), i32, (0, layout.shape[0]))
         for argument, data in zip(kernel.arguments, arguments):
             self.values[argument] = [Lanes(data, argument.type.dtype)]
         with np.errstate(all="ignore"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,13 @@ from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Sched
 from taijax.jax_backend.vectoriser import Outcome, Vectoriser
 from taijax.jax_backend.xla_cpu import tuned
 from taijax.types.compound import Type
+from taijax.types.scalar import i32
+
+_SHAPES_BEFORE_PADDING = 3
+_OPTIONS: dict[str, str | bool] = {
+    "xla_allow_excess_precision": False,  # f16 is rounded at each step.
+    "xla_cpu_enable_platform_dependent_math": False,  # Its estimate of 1 / sqrt(1) is not 1, so rest states drift.
+}
 
 
 def find_device(platform: str) -> Any | None:
@@ -43,26 +50,8 @@ class XlaBackend:
     def allocate(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
         return DeviceStorage(Layout.for_field(shape, element), self.device)
 
-    def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
-        planner = Planner(kernel, self.target)
-        executables: dict[tuple[tuple[int, ...], ...], Executable] = {}
-
-        def launch(arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
-            shapes = tuple([m.shape for m in memory])
-            executable = executables.get(shapes)
-            if executable and all([type(m) is DeviceStorage for m in memory]):  # noqa: C419 (a list is quicker)
-                return executable.launch(arguments, memory)
-            storages = [
-                BorrowedArray(m, Layout.of_array(m, buffer.type)) if isinstance(m, np.ndarray) else m
-                for buffer, m in zip(kernel.buffers, memory)
-            ]
-            with jax.enable_x64(True):
-                if not executable:
-                    executable = executables[shapes] = Executable(self, kernel, planner, [s.layout for s in storages])
-                # The caller may change a NumPy argument as soon as we return.
-                return executable.launch(arguments, storages, wait=BorrowedArray in map(type, storages))
-
-        return launch
+    def compile(self, kernel: ir.Kernel) -> Launcher:
+        return Launcher(self, kernel)
 
     def check(self) -> None:
         while self.unchecked:
@@ -78,11 +67,42 @@ class XlaBackend:
         self.check()
 
 
+class Launcher:
+    """A kernel's executables, by the shapes of its buffers."""
+
+    def __init__(self, backend: XlaBackend, kernel: ir.Kernel) -> None:
+        self.backend, self.kernel, self.planner = backend, kernel, Planner(kernel, backend.target)
+        self.executables: dict[Hashable, Executable] = {}
+
+    def __call__(self, arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
+        key: Hashable = tuple([m.shape for m in memory])
+        if set(map(type, memory)) <= {DeviceStorage}:
+            return (self.executables.get(key) or self.add(key, memory)).launch(arguments, memory)
+        # Arrays whose length keeps changing are padded, or every launch would compile.
+        pads = key not in self.executables and len(self.executables) >= _SHAPES_BEFORE_PADDING
+        storages = [
+            BorrowedArray(m, buffer.type, pads) if isinstance(m, np.ndarray) else m
+            for buffer, m in zip(self.kernel.buffers, memory)
+        ]
+        if pads:
+            key = tuple(storage.layout for storage in storages)
+            arguments = [*arguments, *(len(m) for m, s in zip(memory, storages) if s.layout.is_padded)]
+        with jax.enable_x64(True):  # We wait because the caller may change the arrays as soon as we return.
+            return (self.executables.get(key) or self.add(key, storages)).launch(arguments, storages, wait=True)
+
+    def add(self, key: Hashable, storages: Sequence[Any]) -> Executable:
+        with jax.enable_x64(True):
+            self.executables[key] = Executable(self.backend, self.kernel, self.planner, [s.layout for s in storages])
+        return self.executables[key]
+
+
 class Executable:
     def __init__(self, backend: XlaBackend, kernel: ir.Kernel, planner: Planner, layouts: list[Layout]) -> None:
         self.backend, self.kernel, self.planner, self.layouts = backend, kernel, planner, layouts
         self.reports, self.fault_word = Reports(), NO_FAULT
-        self.packer = Packer(kernel.arguments, backend.device)
+        self.packer = Packer(
+            [x.type.dtype for x in kernel.arguments] + [i32 for x in layouts if x.is_padded], backend.device
+        )
         effects = planner.effects(kernel.body)
         self.talks = effects.talks
         self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in effects.writes]
@@ -118,9 +138,7 @@ class Executable:
             return outputs + [jax.lax.min(word, other) for other in earlier]
 
         program.__name__ = self.kernel.name
-        options: dict[str, str | bool] = {"xla_allow_excess_precision": False}
-        if not self.backend.fast_math:
-            options["xla_disable_hlo_passes"] = "algsimp"
+        options = _OPTIONS if self.backend.fast_math else _OPTIONS | {"xla_disable_hlo_passes": "algsimp"}
         word = [slot((), np.int32)] if self.reports.sites else []
         return jax.jit(program, donate_argnums=donated, keep_unused=True).lower(*inputs, *word).compile(options)
 
@@ -140,14 +158,14 @@ class Executable:
             count = self.layouts[k].plane_count
             storages[k].replace(outputs[taken : taken + count])
             taken += count
+        if not (wait or self.talks or backend.debug or self.kernel.results):
+            return []
         if self.talks:
             jax.effects_barrier()
-            self.reports.raise_failure()
-        if not (wait or backend.debug or self.kernel.results):
-            return []
         if outputs:
             outputs[0].block_until_ready()
         backend.check()
+        self.reports.raise_failure()
         return [np.asarray(result).item() for result in outputs[taken:]]
 
     def raise_fault(self) -> None:

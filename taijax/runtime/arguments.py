@@ -102,7 +102,7 @@ def scalars_of(value: Any, kind: Type | StructType) -> list[Scalar]:
         return [scalar]
     if not isinstance(kind, StructType):
         return as_components(value, kind)
-    if not isinstance(value, Struct) or value.keys != list(kind.members):
+    if not isinstance(value, Struct) or list(value._members) != list(kind.members):
         raise TaichiRuntimeTypeError(f"a value of type {kind} is needed here, not {value!r}")
     return [scalar for name, member in kind.members.items() for scalar in scalars_of(value[name], member)]
 

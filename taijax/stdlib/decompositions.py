@@ -6,6 +6,8 @@ and huge entries are as accurate as ordinary ones.
 
 from typing import Any
 
+import numpy as np
+
 from taijax.errors import TaichiTypeError
 from taijax.frontend.builder import current
 from taijax.frontend.expr import Expr, lower
@@ -58,6 +60,8 @@ def _direction(x: Any, y: Any) -> tuple[Any, Any]:
 
 def _jacobi_rotation(a: Any, b: Any, d: Any) -> tuple[Any, Any, Any]:
     """Cosine, sine and tangent of the smallest rotation that makes [[a, b], [b, d]] diagonal."""
+    # Rounding noise beside equal values would ask for a turn of 45 degrees, and add noise of its own.
+    b = select(abs(b) > b.dtype(float(np.finfo(b.dtype.numpy).eps)) * sqrt(abs(a * d)), b, 0)
     gap = a - d
     reach = abs(gap) + sqrt(gap * gap + 4 * b * b)
     tangent = select(gap > 0, -2 * b, 2 * b) / select(reach > 0, reach, 1)
