@@ -72,7 +72,7 @@ class Machine:
         self.memory.attach(var, layout, [xp.array(xp.broadcast_to(column, shape)) for column in columns])
 
     def say(self, s: ir.Print | ir.Fail) -> None:
-        mask = self.engine.xp.broadcast_to(self.masks.active.data, self.tile.shape)
+        mask = self.tile.spread(self.masks.active)
         values = (lanes.data for lanes in self.scalars(s.message.values))
         self.engine.tell_host(functools.partial(self.reports.hear, s), mask, *values)
         if not self.tile.shape:

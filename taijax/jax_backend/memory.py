@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from taijax.ir import nodes as ir
 from taijax.jax_backend.address import Address, Window
 from taijax.jax_backend.engine import Engine, Update, combine
-from taijax.jax_backend.lane_ops import Array, identity, namespace
+from taijax.jax_backend.lane_ops import Array, identity
 from taijax.jax_backend.lanes import Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.tile import Tile
@@ -116,7 +116,7 @@ class Memory:
                 return self._write_window(key, window, mask, op, value)
             if not keep_old and (op or value.is_uniform):
                 return self._write_window(key, window, *self._merged(tile, window, mask, op, value))
-        flat = (_spread(lanes, tile).reshape(-1) for lanes in (address.flat, mask, value))
+        flat = (tile.spread(lanes).reshape(-1) for lanes in (address.flat, mask, value))
         update = Update(key, op, *flat)
         if not keep_old:
             self.pending.append(update)
@@ -131,7 +131,7 @@ class Memory:
         axes = tuple(axis for axis, size in enumerate(window.lanes or (1,) * len(tile.shape)) if size == 1)
 
         def reduce(op: str, lanes: Lanes) -> Lanes:
-            return Lanes(self.engine.reduce(op, _spread(lanes, tile), axes).reshape(window.lanes), lanes.dtype)
+            return Lanes(self.engine.reduce(op, tile.spread(lanes), axes).reshape(window.lanes), lanes.dtype)
 
         if op is None:
             return mask if mask.is_uniform else reduce("or", mask), None, value
@@ -146,7 +146,3 @@ class Memory:
             new = engine.xp.where(window.to_inner(engine, mask.data), new, old)
         self.planes[key] = window.write_inner(engine, plane, new)
         return Lanes(window.to_lanes(engine, old), value.dtype)
-
-
-def _spread(lanes: Lanes, tile: Tile) -> Array:
-    return namespace(lanes.data).broadcast_to(lanes.data, tile.shape)

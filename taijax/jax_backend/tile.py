@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from taijax.jax_backend.engine import Engine
+from taijax.jax_backend.lane_ops import Array, namespace
 from taijax.jax_backend.lanes import TRUE, Lanes, Ramp, constant
 from taijax.types.scalar import i32
 
@@ -34,6 +35,11 @@ class Tile:
     def strides(self) -> tuple[int, ...]:
         """Of a ramp that counts the lanes."""
         return tuple(math.prod(self.sizes[axis + 1 :]) * (size > 1) for axis, size in enumerate(self.sizes))
+
+    def spread(self, lanes: Lanes) -> Array:
+        """The data with an entry for each lane."""
+        data = lanes.data
+        return data if data.shape == self.shape else namespace(data).broadcast_to(data, self.shape)
 
     def position(self, engine: Engine, axis: int) -> Lanes:
         size = self.sizes[axis]

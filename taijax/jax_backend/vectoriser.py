@@ -13,7 +13,7 @@ import numpy as np
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import Effects
-from taijax.jax_backend.lane_ops import Array, namespace
+from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.machine import Machine
@@ -94,8 +94,7 @@ class Vectoriser(Machine):
 
     def carried(self, lanes: Lanes, *owners: object) -> Array:
         """With the shape that it keeps: a scalar, unless one of its owners in the IR varies."""
-        shape = self.tile.shape if self.variance and self.variance.of(*owners) else ()
-        return lanes.data if lanes.data.shape == shape else namespace(lanes.data).broadcast_to(lanes.data, shape)
+        return self.tile.spread(lanes) if self.variance and self.variance.of(*owners) else lanes.data
 
     def save(self, effects: Effects) -> Carry:
         """Everything that code with these effects may change."""

@@ -61,7 +61,7 @@ def _emit(step: Step, zero: Array, inputs: list[Array]) -> Sequence[Array]:
             lambda carry: _run(body, zero, *inputs[middle:end], *carry),
             inputs[end:],
         )
-    if len(inputs) == 1 and (function := faster.replacement(step.name, step.inputs[0].aval)):
+    if function := faster.replacement(step):
         return [function(*inputs)]
     results = primitive.bind(*inputs, **params)
     return results if primitive.multiple_results else [results]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.xla_cpu.graph import Step
 
 _TURNS_PER_RADIAN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E410  # 2**192 / (2 pi)
 _PIECE_BITS = 29  # An f32 times this many bits is exact in f64.
@@ -43,6 +43,12 @@ def _sine(x: Array, is_cosine: bool) -> Array:
     return sine if is_cosine else jnp.where(x == 0, x, sine)  # Keeps the sign of zero.
 
 
+def _quotient(x: Array, y: Array) -> Array:
+    """Processors divide floats many at a time, but not integers. In f64 the whole part comes out exact."""
+    divisor = jnp.where(x == 0, 1, y)  # XLA would multiply by the inexact reciprocal of a uniform one.
+    return jnp.where(y == -1, -x, (x.astype(np.float64) / divisor.astype(np.float64)).astype(np.int32))
+
+
 def _any(mask: Array) -> Array:
     """Eight lanes at a time."""
     words = lax.bitcast_convert_type(mask.astype(np.uint8).reshape(-1, 8), np.uint64)
@@ -58,10 +64,14 @@ def blended(selected: Array, zero: Array) -> Array:
     return (selected.view(bits) ^ zero.astype(bits)).view(selected.dtype)
 
 
-def replacement(name: str, aval: Any) -> Callable[[Array], Array] | None:
-    """For a primitive whose one operand is like `aval`."""
-    if name in ("sin", "cos") and aval.dtype == np.float32 and aval.size > 1:
+def replacement(step: Step) -> Callable[..., Array] | None:
+    if not step.inputs or step.inputs[-1].aval.size * step.inputs[0].aval.size <= 1:
+        return None
+    name, first = step.name, step.inputs[0].aval
+    if name in ("sin", "cos") and first.dtype == np.float32:
         return functools.partial(_sine, is_cosine=name == "cos")
-    if name == "reduce_or" and aval.dtype == bool and aval.ndim == 1 and aval.size % 8 == 0 and aval.size <= 256:
+    if name in ("div", "rem") and first.dtype == np.int32 and not step.inputs[1].is_literal:
+        return _quotient if name == "div" else lambda x, y: x - y * _quotient(x, y)
+    if name == "reduce_or" and first.dtype == bool and first.ndim == 1 and first.size % 8 == 0 and first.size <= 256:
         return _any
     return None

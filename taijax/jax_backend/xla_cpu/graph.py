@@ -20,6 +20,8 @@ class Slot:
     constant: Any = None
     source: Slot | None = None
     """The array that this is a reshape of."""
+    is_literal: bool = False
+    """XLA will fold it to one number."""
 
     @property
     def memory(self) -> Slot:
@@ -57,7 +59,7 @@ class Graph:
 
     def _constant(self, value: Any, aval: Any) -> Slot:
         array = np.asarray(value, aval.dtype)
-        return self._known.setdefault((aval, array.tobytes()), [Slot(aval, value)])[0]
+        return self._known.setdefault((aval, array.tobytes()), [Slot(aval, value, is_literal=array.size == 1)])[0]
 
     def _inline(self, closed: Any, arguments: Sequence[Slot]) -> list[Slot]:
         jaxpr = closed.jaxpr
@@ -82,6 +84,7 @@ class Graph:
         elif name == "while":
             step.bodies = [Graph(params["cond_jaxpr"]), Graph(params["body_jaxpr"])]
         elif not equation.effects:
+            outputs[0].is_literal = bool(inputs) and all(slot.is_literal for slot in inputs)
             if name == "reshape":
                 inputs[0] = outputs[0].source = inputs[0].memory
                 if inputs[0].aval.shape == outputs[0].aval.shape:
