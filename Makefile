@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint sweep
+.PHONY: demo test lint sweep bench
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/material_points.py
@@ -18,6 +18,10 @@ lint: .venv/dev.installed
 # The differential tests on hundreds of fresh random cases.
 sweep: .venv/dev.installed
 	HYPOTHESIS_PROFILE=sweep $(BIN)/python -m pytest -q -n auto tests/test_generated_kernels.py tests/test_ops.py
+
+# Times each workload beside Taichi, and compares the answers.
+bench: .venv/bench.installed
+	$(BIN)/python benchmarks/compare.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

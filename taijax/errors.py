@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +102,21 @@ class _NameNotBuiltError(NotBuiltError, AttributeError):
     """As an `AttributeError`, it lets `hasattr` probe for a feature."""
 
 
+def user_facing(function: F) -> F:
+    """A mistake in the user's program leaves this function with no traceback through our own code."""
+
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except TaichiError as error:
+            error.__traceback__, error.__suppress_context__ = None, True
+            raise  # Unlike `raise error`, this does not add the current frame.
+
+    return cast(F, guarded)
+
+
+@user_facing
 def not_built(feature: str) -> NoReturn:
     raise NotBuiltError(f"{feature} is not built yet in taijax")
 
@@ -107,6 +125,7 @@ def missing_names(namespace: str, planned: Iterable[str]) -> Callable[[str], NoR
     """A module's `__getattr__`, which tells Taichi's names that are still to come from typos."""
     planned = frozenset(planned)
 
+    @user_facing
     def missing(name: str) -> NoReturn:
         if name in planned:
             raise _NameNotBuiltError(f"{namespace}.{name} is not built yet in taijax")

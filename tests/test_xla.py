@@ -1,6 +1,8 @@
 """What the speed of the JAX engine rests on, checked in the compiled program and never by the clock."""
 
+import contextlib
 import re
+import signal
 import subprocess
 import sys
 
@@ -104,3 +106,23 @@ def test_arrays_of_ever_new_lengths_compile_few_programs():
     assert len(made) == 4
     with pytest.raises(ti.UndefinedBehaviour, match="outside the array"):
         accumulate(a, n)
+
+
+def test_ctrl_c_loses_no_field():
+    start("jax")
+    x = ti.Vector.field(2, int, 8)
+
+    @ti.kernel
+    def bump():
+        for i in x:
+            x[i] += 1
+
+    bump(), bump()
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for attempt in range(100):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt * 1e-6)
+            for _ in range(1000):
+                bump()
+        assert np.unique(x.to_numpy()).size == 1
+    signal.signal(signal.SIGALRM, previous)

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from taijax.errors import not_built
-from taijax.runtime.boundary import user_facing
+from taijax.errors import not_built, user_facing
 from taijax.runtime.program import sync
 
 
@@ -41,7 +40,6 @@ def draw_nothing(self: object, *args: Any, **kwargs: Any) -> None:
     """A headless window has no picture to draw on."""
 
 
-@user_facing
 def no_picture(self: object, *args: Any, **kwargs: Any) -> Any:
     not_built("reading or saving a window's picture")
 

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taijax.display.gui import GUI
-from taijax.errors import TaichiRuntimeError, TaichiValueError, missing_names
-from taijax.runtime.boundary import user_facing
+from taijax.errors import TaichiRuntimeError, TaichiValueError, missing_names, user_facing
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import MethodType
 from typing import Any
 
-from taijax.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from taijax.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError, user_facing
 from taijax.frontend import typed
 from taijax.frontend.builder import Builder, current, in_kernel
 from taijax.frontend.expr import Expr, lower
@@ -85,6 +85,7 @@ class Func(Function):
         name = dict(enumerate(self.signature.parameters)).get(parameter) if isinstance(parameter, int) else parameter
         return is_template(self.annotations.get(name or ""))
 
+    @user_facing
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         builder = current(f"the ti.func {self.source.name}")
         translator = Translator(builder, self.source, caller=builder.span)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from taijax.errors import TaichiSyntaxError, TaichiTypeError
+from taijax.errors import TaichiSyntaxError, TaichiTypeError, user_facing
 from taijax.frontend import typed
 from taijax.frontend.builder import at_run_time
 from taijax.frontend.expr import NUMBERS, Expr, flatten, lower, subscripts
@@ -158,12 +158,14 @@ class Matrix(Operand):
         return tensor(tuple(shape)[: kwargs.pop("ndim", 2)], dtype), args[len(names) :]
 
     @classmethod
+    @user_facing
     def field(cls, *args: Any, **kwargs: Any) -> Any:
         """`Vector.field(n, dtype, shape, ...)` or `Matrix.field(n, m, dtype, shape, ...)`."""
         element, rest = cls._split(args, kwargs)
         return element.field(*rest, **kwargs)
 
     @classmethod
+    @user_facing
     def ndarray(cls, *args: Any, **kwargs: Any) -> Any:
         """`Vector.ndarray(n, dtype, shape)` or `Matrix.ndarray(n, m, dtype, shape)`."""
         element, rest = cls._split(args, kwargs)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from taijax.errors import TaichiSyntaxError, TaichiTypeError
+from taijax.errors import TaichiSyntaxError, TaichiTypeError, user_facing
 from taijax.frontend import typed
 from taijax.frontend.builder import at_run_time
 from taijax.frontend.expr import NUMBERS, Expr, lower
@@ -124,6 +124,7 @@ def _struct(kind: StructType, /, *args: Any, **named: Any) -> Struct:
     return Struct._of({name: convert(given.get(name, 0), t) for name, t in kind.members.items()}, kind)
 
 
+@user_facing
 def dataclass(cls: type) -> StructType:
     """Make a struct type from a class: its annotations are the members, its functions the methods."""
     members = annotations_of(cls)

@@ -39,7 +39,7 @@ XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 
 # Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
 _DIVERGENT_LANES, _STRAIGHT_LANES = 64, 256
-_UNKNOWN_EXTENT_LANES = 1 << 14
+_UNKNOWN_EXTENT_LANES = 1 << 12
 _WORTH_THREADS = 1 << 15  # iterations
 _WORTH_A_UNIFORM_BRANCH, _WORTH_A_VOTE = 30, 120  # weight
 

@@ -17,6 +17,7 @@ from taijax.errors import (
     TaichiSyntaxError,
     TaichiValueError,
     missing_names,
+    user_facing,
 )
 from taijax.frontend.builder import in_kernel
 from taijax.frontend.expr import flatten, subscripts
@@ -24,7 +25,6 @@ from taijax.frontend.matrix import Matrix, host_array
 from taijax.ir.nodes import Scalar
 from taijax.runtime import program
 from taijax.runtime.backend import Storage
-from taijax.runtime.boundary import user_facing
 from taijax.types.compound import Type
 from taijax.types.scalar import ScalarType, i32
 

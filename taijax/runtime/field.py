@@ -5,14 +5,13 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any
 
-from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, not_built
+from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, not_built, user_facing
 from taijax.frontend import builder
 from taijax.frontend.expr import element
 from taijax.frontend.functions import Func
 from taijax.frontend.iteration import Box, grouped
 from taijax.frontend.struct import Struct, members_for
 from taijax.ir import nodes as ir
-from taijax.runtime.boundary import user_facing
 from taijax.runtime.container import Container, as_shape
 from taijax.runtime.snode import SNode, root
 from taijax.types.base import DataType, make_field

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, not_built
-from taijax.runtime.boundary import user_facing
+from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, not_built, user_facing
 from taijax.runtime.container import Container, as_shape
 from taijax.types.base import DataType, make_ndarray
 from taijax.types.compound import StructType, Type, resolve

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import os
 import sys
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from taijax.errors import TaichiRuntimeError, TaichiValueError
+from taijax.errors import TaichiRuntimeError, TaichiValueError, user_facing
 from taijax.ir import nodes as ir
 from taijax.jax_backend.numpy_backend import NumpyBackend
 from taijax.jax_backend.schedule import Schedule
@@ -73,6 +74,8 @@ class Program:
     def __init__(self, config: Config, backend: Backend) -> None:
         self.config, self.backend = config, backend
         self.storage: weakref.WeakValueDictionary[ir.Buffer, Storage] = weakref.WeakValueDictionary()
+        self.kernels: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
+        """What each kernel has compiled for this program."""
         self.random_launches = 0
         self.is_running = True
 
@@ -87,6 +90,7 @@ def current() -> Program:
     return _current
 
 
+@user_facing
 def init(
     arch: Arch | list[Arch] | None = None,
     default_fp: ScalarType | None = None,
@@ -172,6 +176,7 @@ def _xla() -> ModuleType:
     return module
 
 
+@user_facing
 def reset() -> None:
     """End the program, raising any fault of its launches that has not been raised yet."""
     global _current
@@ -179,9 +184,12 @@ def reset() -> None:
     defaults.real, defaults.integer = f32, i32
     if ended:
         ended.is_running = False
+        ended.kernels.clear()
         ended.backend.sync()
 
 
+@atexit.register  # So that a fault which nothing read back is still reported.
+@user_facing
 def sync() -> None:
     """Wait for all launches, and raise any fault of theirs that has not been raised yet."""
     if _current:

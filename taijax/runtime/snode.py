@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from taijax.errors import TaichiRuntimeError, not_built
+from taijax.errors import TaichiRuntimeError, not_built, user_facing
 from taijax.frontend.iteration import Box
-from taijax.runtime.boundary import user_facing
 from taijax.runtime.container import as_shape
 
 
@@ -58,7 +57,7 @@ class SNode(Box):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("pointer", "bitmasked", "dynamic", "quant_array", "deactivate_all", "lazy_grad", "lazy_dual"):
-            user_facing(not_built)(f"SNode.{name}")
+            not_built(f"SNode.{name}")
         raise AttributeError(f"an SNode has no attribute {name!r}")
 
 

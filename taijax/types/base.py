@@ -6,6 +6,8 @@ The work belongs to higher layers, which register themselves here so that import
 from functools import singledispatch
 from typing import Any
 
+from taijax.errors import user_facing
+
 
 @singledispatch
 def construct(kind: object, /, *args: Any, **kwargs: Any) -> Any:
@@ -23,11 +25,14 @@ def make_ndarray(kind: object, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class DataType:
+    @user_facing
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return construct(self, *args, **kwargs)
 
+    @user_facing
     def field(self, *args: Any, **kwargs: Any) -> Any:
         return make_field(self, *args, **kwargs)
 
+    @user_facing
     def ndarray(self, *args: Any, **kwargs: Any) -> Any:
         return make_ndarray(self, *args, **kwargs)

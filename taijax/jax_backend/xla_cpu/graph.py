@@ -84,7 +84,8 @@ class Graph:
         elif name == "while":
             step.bodies = [Graph(params["cond_jaxpr"]), Graph(params["body_jaxpr"])]
         elif not equation.effects:
-            outputs[0].is_literal = bool(inputs) and all(slot.is_literal for slot in inputs)
+            for output in outputs:
+                output.is_literal = bool(inputs) and all(slot.is_literal for slot in inputs)
             if name == "reshape":
                 inputs[0] = outputs[0].source = inputs[0].memory
                 if inputs[0].aval.shape == outputs[0].aval.shape:
