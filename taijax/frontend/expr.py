@@ -49,8 +49,10 @@ def flatten(value: Any) -> tuple[tuple[int, ...], list[Any]]:
         return value.shape, value.ravel().tolist()
     if isinstance(value, Operand):
         return value.get_shape(), value._components()
-    if not isinstance(value, list | tuple | range):
+    if not isinstance(value, (list, tuple, range)):
         return (), [value]
+    if all(isinstance(item, NUMBERS) for item in value):
+        return (len(value),), list(value)
     rows = [flatten(row) for row in value]
     shapes = {shape for shape, _ in rows}
     if len(shapes) > 1:

@@ -12,7 +12,12 @@ import numpy as np
 
 from taijax.errors import TaichiSyntaxError, TaichiTypeError
 
-_SWIZZLE_LETTERS = ("xyzw", "rgba", "stpq")
+_SWIZZLES = {
+    "".join(letters[k] for k in positions): positions
+    for letters in ("xyzw", "rgba", "stpq")
+    for length in range(1, 5)
+    for positions in itertools.product(range(4), repeat=length)
+}
 
 # What an op means on Python values alone: whatever it means to Python or NumPy.
 HOST_OPS: dict[str, Callable[..., Any]] = {
@@ -147,13 +152,12 @@ class Operand:
 
     def _swizzle(self, name: str) -> int | list[int]:
         """The key for which `v.y` or `v.zx` is short."""
-        for letters in _SWIZZLE_LETTERS:
-            if len(name) <= 4 and set(name) <= set(letters):
-                positions = [letters.index(letter) for letter in name]
-                if self.ndim != 1 or max(positions) >= self.n:
-                    raise TaichiSyntaxError(f"a value of shape {self.get_shape()} has no component .{name}")
-                return positions if len(name) > 1 else positions[0]
-        raise AttributeError(f"vectors, matrices and scalars have no attribute {name!r}")
+        if name not in _SWIZZLES:
+            raise AttributeError(f"vectors, matrices and scalars have no attribute {name!r}")
+        positions, shape = _SWIZZLES[name], self.get_shape()
+        if len(shape) != 1 or max(positions) >= shape[0]:
+            raise TaichiSyntaxError(f"a value of shape {shape} has no component .{name}")
+        return list(positions) if len(name) > 1 else positions[0]
 
     def __getattr__(self, name: str) -> Any:
         return self[self._swizzle(name)]

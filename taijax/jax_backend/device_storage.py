@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from taijax.types.compound import Type
 
 _CHEAP_TO_COPY = 1 << 15  # scalars
 _COPIES_PER_EDIT = 256  # Noting one edit takes as long as copying this many scalars.
+_LAUNCHES_PER_TRANSFER = 8  # `device_put` takes as long as handing a small host array to this many launches.
 
 
 @functools.partial(jax.jit, donate_argnums=0)
@@ -24,71 +26,83 @@ def _edited(plane: Array, index: tuple[Array, ...], values: Array) -> Array:
 
 
 class DeviceStorage:
+    """Each plane is on the device, perhaps with a few edits noted beside it, or else on the host."""
+
     def __init__(self, layout: Layout, device: Any) -> None:
         self.layout, self.shape, self._device = layout, layout.shape, device
-        self._planes: list[Array] = [None] * layout.plane_count
-        # Planes as the host sees them: a read-only view, or a copy that is newer than the device's.
-        self._seen: dict[int, NDArray[Any]] = {}
+        dtype = layout.element.dtype.numpy
+        # A launch would narrow a 64-bit host array.
+        self._travels_light = math.prod(layout.plane_shape) <= _CHEAP_TO_COPY and dtype.itemsize < 8
         self._edits: dict[int, dict[tuple[int, ...], Scalar]] = {}
-        for k in range(layout.plane_count):
-            self._seen[k] = np.zeros(layout.plane_shape, layout.element.dtype.numpy)
+        self._hold([np.zeros(layout.plane_shape, dtype) for _ in range(layout.plane_count)])
 
-    def _host_plane(self, k: int) -> NDArray[Any]:
-        if k not in self._seen:
-            self._seen[k] = np.asarray(self._planes[k])
-        return self._seen[k]
+    def _hold(self, planes: list[NDArray[Any]]) -> None:
+        self._on_device: list[Array] = [None] * len(planes)
+        self._on_host = dict(enumerate(planes))
+        """For a plane on the device, a read-only view."""
+        self._edits, self._launches_since_write = {}, 0
 
-    def _own_plane(self, k: int) -> NDArray[Any]:
-        """Move a plane to the host, with its edits."""
-        if self._planes[k] is not None:
-            self._seen[k], self._planes[k] = self._host_plane(k).copy(), None
+    def _view(self, k: int) -> NDArray[Any]:
+        if k not in self._on_host:
+            self._on_host[k] = np.asarray(self._on_device[k])
+        return self._on_host[k]
+
+    def _move_to_host(self, k: int) -> NDArray[Any]:
+        if self._on_device[k] is not None:
+            self._on_host[k], self._on_device[k] = self._view(k).copy(), None
             for at, value in self._edits.pop(k, {}).items():
-                self._seen[k][at] = value
-        return self._seen[k]
+                self._on_host[k][at] = value
+        return self._on_host[k]
 
     def read(self, index: tuple[int, ...], component: int) -> Scalar:
         k, at = self.layout.locate(index, component)
         if k in self._edits and at in self._edits[k]:
             return self._edits[k][at]
-        value: Scalar = self._host_plane(k).item(at)
+        value: Scalar = self._view(k).item(at)
         return value
 
     def write(self, index: tuple[int, ...], component: int, value: Scalar) -> None:
         k, at = self.layout.locate(index, component)
-        plane = self._planes[k]
+        plane, self._launches_since_write = self._on_device[k], 0
         if plane is None or plane.size <= _CHEAP_TO_COPY + _COPIES_PER_EDIT * len(self._edits.get(k, ())):
-            self._own_plane(k)[at] = value
+            self._move_to_host(k)[at] = value
         else:
             self._edits.setdefault(k, {})[at] = value
 
     def to_numpy(self) -> NDArray[Any]:
         planes = range(self.layout.plane_count)
-        return self.layout.join([self._own_plane(k) if k in self._edits else self._host_plane(k) for k in planes])
+        return self.layout.join([self._move_to_host(k) if k in self._edits else self._view(k) for k in planes])
 
     def from_numpy(self, array: NDArray[Any]) -> None:
-        self._seen = dict(enumerate(self.layout.split(array)))
-        self._planes, self._edits = [None] * self.layout.plane_count, {}
+        self._hold(self.layout.split(array))
 
     def planes(self) -> list[Array]:
-        if self._seen or self._edits:
-            self._send_to_device()
-        return self._planes
-
-    def _send_to_device(self) -> None:
+        """For a launch."""
+        if not (self._on_host or self._edits):
+            return self._on_device
+        # A live view would stop the launch from reusing the memory.
+        self._on_host = {k: plane for k, plane in self._on_host.items() if self._on_device[k] is None}
+        self._launches_since_write += 1
+        if self._travels_light and self._launches_since_write < _LAUNCHES_PER_TRANSFER:
+            return [self._on_host[k].copy() if plane is None else plane for k, plane in enumerate(self._on_device)]
         with jax.enable_x64(True):
-            for k, plane in enumerate(self._planes):
-                if plane is None:
-                    self._planes[k] = jax.device_put(self._seen[k], self._device)
-            self._seen = {}  # A live view would stop a launch from reusing the memory.
+            for k, plane in self._on_host.items():
+                self._on_device[k] = jax.device_put(plane, self._device)
             for k, edits in self._edits.items():
-                # Padded to a power of two, so that few sizes are ever compiled.
-                padded = np.resize(np.arange(len(edits)), 1 << (len(edits) - 1).bit_length())
-                index, values = (np.array(list(edits), np.int32), np.array(list(edits.values()), self._planes[k].dtype))
-                self._planes[k] = _edited(self._planes[k], tuple(index[padded].T), values[padded])
-            self._edits = {}
+                self._on_device[k] = _with_edits(self._on_device[k], edits)
+        self._on_host, self._edits = {}, {}
+        return self._on_device
 
     def replace(self, planes: list[Array]) -> None:
-        self._planes = planes
+        """With what a launch made of them."""
+        self._on_device, self._on_host = planes, {}
+
+
+def _with_edits(plane: Array, edits: dict[tuple[int, ...], Scalar]) -> Array:
+    # Repeated up to a power of two, so that few sizes are ever compiled.
+    repeated = np.resize(np.arange(len(edits)), 1 << (len(edits) - 1).bit_length())
+    index, values = np.array(list(edits), np.int32), np.array(list(edits.values()), plane.dtype)
+    return _edited(plane, tuple(index[repeated].T), values[repeated])
 
 
 class BorrowedArray:

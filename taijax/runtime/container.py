@@ -20,7 +20,7 @@ from taijax.errors import (
     user_facing,
 )
 from taijax.frontend.builder import in_kernel
-from taijax.frontend.expr import flatten, subscripts
+from taijax.frontend.expr import NUMBERS, flatten, subscripts
 from taijax.frontend.matrix import Matrix, host_array
 from taijax.ir.nodes import Scalar
 from taijax.runtime import program
@@ -48,9 +48,9 @@ def as_shape(shape: Any) -> tuple[int, ...]:
 
 def as_scalar(value: Any, dtype: ScalarType) -> Scalar:
     """A Python value as an element or an argument takes it. Integers wrap."""
-    if dtype.is_float and isinstance(value, float | int | np.number | np.bool_):
+    if dtype.is_float and isinstance(value, NUMBERS):
         return dtype.round(value)
-    if not isinstance(value, int | np.integer | np.bool_):
+    if not isinstance(value, (int, np.integer, np.bool_)):
         raise TaichiRuntimeTypeError(f"a value of type {dtype} is needed here, not {value!r}")
     return bool(value) if dtype.bits == 1 else dtype.wrap(int(value))
 
@@ -97,8 +97,10 @@ class Container:
 
     def _position(self, key: Any) -> tuple[int, ...]:
         """The index in storage."""
+        if type(key) is int and len(self._shape) == 1 and 0 <= key - self._offset[0] < self._shape[0]:
+            return (key - self._offset[0],)
         try:
-            keys = (key,) if type(key) is int else subscripts(tuple(key) if isinstance(key, list | np.ndarray) else key)
+            keys = subscripts(tuple(key) if isinstance(key, list | np.ndarray) else key)
             position = tuple(map(operator.sub, map(operator.index, keys), self._offset))
         except TypeError:
             raise TaichiRuntimeTypeError(f"an index must be an integer, not {key!r}; slice to_numpy()") from None
@@ -231,7 +233,10 @@ class ElementView(Matrix):
     @user_facing
     def __setitem__(self, key: Any, value: Any) -> None:
         components, container = self._numbers(key), self._container
+        if type(components) is int:
+            return container.storage.write(self._at, components, as_scalar(value, container.dtype))
         values = np.broadcast_to(np.array(value), np.shape(components)).ravel().tolist()
         scalars = [as_scalar(scalar, container.dtype) for scalar in values]
         for component, scalar in zip(np.ravel(components).tolist(), scalars):
             container.storage.write(self._at, component, scalar)
+        return None
