@@ -37,6 +37,8 @@ def generate(random):
                 writer.line(line)
             with writer.block(readable=["i", "j", "n"], jumps=["continue"]):
                 writer.line("v = ti.Vector([i, j, n])")
+                writer.line(f"if {writer.fill('False', 'i < K', 'j >= 60 + K or i == 0', 'not 1 < j < 50 and C')}:")
+                writer.line("    continue")
                 writer.statements(random.randint(2, 4), depth=random.choice([2, 2, 3]))
                 writer.line(f"own[i, j] += {' + '.join(['v.sum()', *writer.writable])}")
         writer.line("return total")

@@ -24,6 +24,10 @@ def start(form, **options):
         ti.init(backend=backend, schedule=forced or None, **options)
 
 
+def trimming_every_loop():
+    return mock.patch.object(schedule, "_WORTH_TRIMMING", 1)
+
+
 def load(source, **names):
     """Run source text as a notebook would, and give the names that it defines."""
     file = f"<cell {next(_serial_numbers)}>"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
 from kernel_generator import COLUMNS, ROWS, SETUP, generate
-from support import FORMS, copies, executables, load, start
+from support import FORMS, copies, executables, load, start, trimming_every_loop
 
 
 def outcome(source, form):
@@ -22,7 +22,7 @@ def outcome(source, form):
 def test_agrees_with_the_interpreter(vectorised, random):
     source = generate(random)
     note(source)
-    with executables() as compiled:
+    with executables() as compiled, trimming_every_loop():
         np.testing.assert_equal(outcome(source, vectorised), outcome(source, "ref"))
     if vectorised in ("jax-tiles", "jax-lane"):
         assert copies(compiled[0], ROWS * COLUMNS) == 0

@@ -49,6 +49,12 @@ def test_affine_accesses_are_slices():
     assert not re.search("gather|scatter|while", text)
 
 
+def test_a_boundary_test_shrinks_the_box():
+    text = compiled(f"    for i in x:\n        if 2 < i < {N - 1}:\n            y[i] = x[i - 3]\n").compiled.as_text()
+    assert f"f32[{N - 4}]" in text
+    assert not re.search(r" (pad|select)\(", text)
+
+
 def test_the_tags_reach_xla_and_the_pure_form_has_none():
     executable = compiled("    for i in x:\n        while x[i] < i % 5:\n            x[i] += t\n")
     assert re.search(r'inlineable="false",xla_cpu_small_call="true"', executable.compiled.as_text())
@@ -126,3 +132,12 @@ def test_ctrl_c_loses_no_field():
                 bump()
         assert np.unique(x.to_numpy()).size == 1
     signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.parametrize("condition", ["pair.x - pair.y != 0", "2**pair.x > 1", "t > 0", "i // t == i"])
+def test_a_box_keeps_its_size_when_the_data_decides(condition):
+    start("jax")
+    body = f"    for i in x:\n        pair = x[i]\n        if {condition}:\n            x[i] = [7, 7]\n"
+    names = load(f"x = ti.Vector.field(2, int, {N})\nx.fill([1, 0])\n@ti.kernel\ndef k(t: int):\n{body}")
+    names["k"](1)
+    assert (names["x"].to_numpy() == 7).all()

@@ -94,10 +94,11 @@ def choose(condition: ir.Value, first: Callable[[], Any], second: Callable[[], A
         if len({value.type.shape for value in values} - {()}) > 1:
             raise TaichiTypeError(f"the alternatives have different shapes: {values[0].type} and {values[1].type}")
         kind = shaped(max(value.type.shape for value in values), typed.common_dtype(values))
-        result = declare("chosen", typed.convert(lower(0), kind))
-        for arm, value in zip(arms, values):
-            with builder.setting(block=arm):
-                result.store(Expr(value))
+        ready = next((k for k in (1, 0) if not arms[k]), None)  # As in `a and b`: it needs no branch.
+        result = declare("chosen", typed.convert(lower(0) if ready is None else values[ready], kind))
+        for k in {0, 1} - {ready}:
+            with builder.setting(block=arms[k]):
+                result.store(Expr(values[k]))
         return result
 
     result = None if a is None and b is None else merge(a, b)

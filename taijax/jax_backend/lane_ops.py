@@ -87,7 +87,7 @@ def _powi(xp: Any, dtype: ScalarType, base: Array, exponent: Array) -> Array:
     known = is_concrete(exponent)
     count = namespace(exponent).abs(exponent).astype(f"u{exponent.dtype.itemsize}")
     product = None
-    for bit in range(int(count.max()).bit_length() if known else 8 * count.dtype.itemsize):
+    for bit in range(int(count.max() | 1).bit_length() if known else 8 * count.dtype.itemsize):
         is_set = (count >> bit) & 1 == 1
         times = base if product is None else product * base
         if not (known and is_set.ndim == 0):

@@ -55,6 +55,20 @@ class Machine:
         data = self.faults.data
         return data if self.faults.is_uniform else self.engine.reduce("min", data, tuple(range(data.ndim)))
 
+    def execute(self, s: ir.Statement) -> None:
+        """Any statement that has no block."""
+        match s:
+            case ir.Instruction():
+                self.values[s] = self.compute(s)
+            case ir.Declare():
+                self.declare(s)
+            case ir.Store():
+                self.write(s, None, self.value(s.value))
+            case ir.Break() | ir.Continue():
+                self.masks = self.masks.after_jump(isinstance(s, ir.Break))
+            case ir.Print() | ir.Fail():
+                self.say(s)
+
     def declare(self, s: ir.Declare) -> None:
         if s.var in self.planner.tables:
             self.spill(s.var, self.value(s.value))

@@ -20,6 +20,7 @@ class Frame:
 class Masks:
     frames: tuple[Frame, ...] = ()
     active: Lanes = TRUE
+    below: Masks | None = None
 
     @staticmethod
     def of(frames: tuple[Frame, ...]) -> Masks:
@@ -29,7 +30,10 @@ class Masks:
         return masks
 
     def push(self, frame: Frame) -> Masks:
-        return Masks((*self.frames, frame), self.active & frame.mask)
+        return Masks((*self.frames, frame), self.active & frame.mask, self)
+
+    def pop(self) -> Masks:
+        return self.below or self
 
     def since(self, depth: int) -> Lanes:
         """The mask for assigning a local declared at `depth`. Lanes that were idle even then never read it,

@@ -40,7 +40,7 @@ XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 # Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
 _DIVERGENT_LANES, _STRAIGHT_LANES = 64, 256
 _UNKNOWN_EXTENT_LANES = 1 << 12
-_WORTH_THREADS = 1 << 15  # iterations
+_WORTH_THREADS = _WORTH_TRIMMING = 1 << 15  # iterations
 _WORTH_A_UNIFORM_BRANCH, _WORTH_A_VOTE = 30, 120  # weight
 
 
@@ -79,6 +79,10 @@ class Planner:
         if is_uniform:
             return done.weight > _WORTH_A_UNIFORM_BRANCH
         return tile.is_staged and done.weight > _WORTH_A_VOTE
+
+    def trims(self, iterations: int) -> bool:
+        """Whether to look for idle edges. Cutting them from a small box saves less than it costs in whole rows."""
+        return iterations >= _WORTH_TRIMMING and not self.target.is_eager
 
     def tile(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Tile:
         """`extents` are None where only the run knows them; `written` are the shapes that the loop stores to."""

@@ -19,6 +19,7 @@ from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.machine import Machine
 from taijax.jax_backend.masks import Frame, Masks
 from taijax.jax_backend.tile import Tile
+from taijax.jax_backend.trimming import trimmed
 from taijax.jax_backend.variance import Variance
 from taijax.types.scalar import i32, u1
 
@@ -69,12 +70,6 @@ class Vectoriser(Machine):
             if self.masks.active.known == 0:
                 return
             match s:
-                case ir.Instruction():
-                    self.values[s] = self.compute(s)
-                case ir.Declare():
-                    self.declare(s)
-                case ir.Store():
-                    self.write(s, None, self.value(s.value))
                 case ir.If():
                     (condition,) = self.value(s.condition)
                     self.arm(s.then, condition)
@@ -85,10 +80,8 @@ class Vectoriser(Machine):
                     self.serial_loop(s)
                 case ir.While():
                     self.while_loop(s)
-                case ir.Break() | ir.Continue():
-                    self.masks = self.masks.after_jump(isinstance(s, ir.Break))
-                case ir.Print() | ir.Fail():
-                    self.say(s)
+                case _:
+                    self.execute(s)
 
     # Passing state through the engine
 
@@ -150,12 +143,11 @@ class Vectoriser(Machine):
     def arm(self, block: ir.Block, condition: Lanes) -> None:
         if not block:
             return
-        outer = self.masks
-        self.masks = outer.push(Frame(condition))
+        self.masks = self.masks.push(Frame(condition))
         active, effects = self.masks.active, self.planner.effects(block)
         if (
             active.known is not None
-            or len(outer.frames) > _DEEPEST_BRANCH
+            or len(self.masks.frames) > _DEEPEST_BRANCH
             or not self.planner.skips(block, self.tile, active.is_uniform)
         ):
             self.block(block)
@@ -167,7 +159,7 @@ class Vectoriser(Machine):
 
             is_taken = active.any().data
             self.through(lambda body, carry: self.engine.branch(is_taken, body, carry), effects, taken)
-        self.masks = outer.with_loop(self.masks.innermost_loop) if effects.jumps else outer
+        self.masks = self.masks.pop()
 
     # Loops in which each lane takes its trips in order
 
@@ -241,14 +233,23 @@ class Vectoriser(Machine):
     # Parallel loops
 
     def parallel_loop(self, loop: ir.For) -> None:
-        bounds = [self.scalars(pair) for pair in loop.bounds]
-        extents = [select(begin < end, end - begin, constant(0)).maximum(0) for begin, end in bounds]
-        if any(extent.known == 0 for extent in extents):
-            return
         effects = self.planner.effects(loop)
         shared = [root for root in effects.writes if root in self.registers]
         for var in shared:
             self.spill(var, self.registers.pop(var))
+        bounds = [self.scalars(pair) for pair in loop.bounds]
+        box = [range(begin.low, end.low) for begin, end in bounds if None not in (begin.known, end.known)]
+        if len(box) == len(bounds) and self.planner.trims(math.prod(map(len, box))):
+            bounds = [[constant(axis.start), constant(axis.stop)] for axis in trimmed(self, loop, box)]
+        extents = [select(begin < end, end - begin, constant(0)).maximum(0) for begin, end in bounds]
+        if not any(extent.known == 0 for extent in extents):
+            self.tiles(loop, bounds, extents)
+        for var in shared:
+            element = self.memory.address(var, [], self.tile)
+            self.registers[var] = [self.memory.load(var, element, constant(k)) for k in range(var.type.size)]
+
+    def tiles(self, loop: ir.For, bounds: list[list[Lanes]], extents: list[Lanes]) -> None:
+        effects = self.planner.effects(loop)
         shapes = {root: self.memory.layouts[root].shape for root in effects.writes}
         tile = self.planner.tile(loop, [extent.known for extent in extents], shapes)
         total = math.prod(tile.counts(extents), start=constant(1))
@@ -277,6 +278,3 @@ class Vectoriser(Machine):
         self.tile, self.variance = tile, self.planner.variance(loop, tile)
         self.staged(loop, run, tile.is_staged)
         self.tile, self.variance = Tile(), None
-        for var in shared:
-            element = self.memory.address(var, [], self.tile)
-            self.registers[var] = [self.memory.load(var, element, constant(k)) for k in range(var.type.size)]
