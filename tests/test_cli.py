@@ -96,3 +96,8 @@ def test_the_demo_writes_a_moving_picture(tmp_path):
     subprocess.run([sys.executable, demo, "--frames", "3", "--output", tmp_path / "demo.gif"], check=True)
     with Image.open(tmp_path / "demo.gif") as image:
         assert image.n_frames == 4
+
+
+def test_the_readmes_example_prints_what_it_says(tmp_path):
+    example = (Path(__file__).parents[1] / "README.md").read_text().split("```python\n")[1].split("```")[0]
+    assert run(tmp_path, example).stdout == example.rpartition("# ")[2]
