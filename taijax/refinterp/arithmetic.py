@@ -166,9 +166,10 @@ TYPED: dict[str, Callable[..., Scalar]] = {
 }
 
 UNTYPED: dict[str, Callable[..., Scalar]] = {
-    **{name: getattr(operator, name) for name in ("neg", "abs", "invert", "add", "sub", "mul", "xor")},
+    **{name: getattr(operator, name) for name in ("neg", "abs", "add", "sub", "mul", "xor")},
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{name: _ieee(getattr(math, name)) for name in ("sqrt", "exp", "sin", "cos", "tan", "asin", "acos")},
+    "invert": lambda x: ~int(x),  # A u1 read from an array is a `bool`.
     "and": operator.and_,
     "or": operator.or_,
     "div": divide,
