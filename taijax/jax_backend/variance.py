@@ -16,11 +16,12 @@ from taijax.ir.analysis import operands
 class Kind(IntEnum):
     UNIFORM = 0
     AFFINE = 1
-    VARYING = 2
+    POSITIONAL = 2  # Some other function of the indices alone, as in a clamped or periodic stencil.
+    VARYING = 3
 
 
 class Variance:
-    """A loop is varying if its lanes may part ways: it is then called divergent."""
+    """A loop is not uniform if its lanes may part ways: it is then called divergent."""
 
     def __init__(self, loop: ir.For, varying_indices: Iterable[ir.Index], tables: Container[ir.Root]) -> None:
         self._tables = tables
@@ -39,7 +40,8 @@ class Variance:
         return root in self._depth
 
     def _scrambled(self, *nodes: object) -> Kind:
-        return Kind.VARYING if self.of(*nodes) else Kind.UNIFORM
+        kind = self.of(*nodes)
+        return Kind.POSITIONAL if kind is Kind.AFFINE else kind
 
     def _raise(self, node: object, kind: Kind) -> None:
         if kind > self.of(node):
@@ -83,5 +85,7 @@ class Variance:
             case ir.Load() | ir.Atomic() if self.is_private(s.place.root):
                 return max(self.of(s.place.root), self._scrambled(*s.place.component))
             case ir.Atomic():
+                return Kind.VARYING
+            case ir.Load() if self.of(*operands(s)):
                 return Kind.VARYING
         return self._scrambled(*operands(s))
