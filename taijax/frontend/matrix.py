@@ -68,7 +68,8 @@ class Matrix(Operand):
     def _apply(cls, op: str, *operands: Any) -> Any:
         arrays = [x if isinstance(x, NUMBERS) else host_array(x) for x in operands]
         shapes = [np.shape(array) for array in arrays]
-        if shapes[0][-1:] != shapes[1][:1] if op == "matmul" else len(set(shapes) - {()}) > 1:
+        fits = shapes[0][-1:] == shapes[1][:1] if op == "matmul" else len(set(shapes) - {()}) <= 1
+        if not fits:
             raise TaichiTypeError(f"shapes {' and '.join(map(str, shapes))} do not match; only scalars broadcast")
         with np.errstate(all="ignore"):
             result = HOST_OPS[op](*arrays)

@@ -96,8 +96,8 @@ class Executable:
             return []
         if self.talks:
             jax.effects_barrier()
-        for output in landed[0][:1]:
-            output.block_until_ready()
+        if self in backend.running:
+            backend.running[self].block_until_ready()
         backend.check()
         self.reports.raise_failure()
         return [np.asarray(result).item() for result in results]

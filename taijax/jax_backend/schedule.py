@@ -59,6 +59,7 @@ class Planner:
         """Wide locals that are indexed at run time. They live in memory: a select for each component costs more."""
         self._effects: dict[int, Effects] = {}
         self._variances: dict[object, Variance] = {}
+        self._spinning = {s for s in kernel.body if isinstance(s, ir.For) and s.parallel and self._may_spin(s)}
 
     def effects(self, part: ir.Block | ir.Statement) -> Effects:
         if id(part) not in self._effects:
@@ -86,7 +87,8 @@ class Planner:
 
     def tile(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Tile:
         """`extents` are None where only the run knows them; `written` are the shapes that the loop stores to."""
-        schedule = Schedule.LANE if self._may_spin(loop) else self.target.forced or self._choose(loop, extents, written)
+        forced = Schedule.LANE if loop in self._spinning else self.target.forced
+        schedule = forced or self._choose(loop, extents, written)
         stages = self.target.stages and not self.effects(loop).talks
         if schedule is Schedule.LANE:
             return Tile((1,) * len(extents), stages)
