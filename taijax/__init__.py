@@ -2,9 +2,9 @@
 
 # ruff: noqa: F401, E741
 
-from taijax import types
+from taijax import tools, types
 from taijax.aliasing import alias
-from taijax.display import tools, ui
+from taijax.display import ui
 from taijax.display.gui import GUI, hex_to_rgb, rgb_to_hex
 from taijax.errors import (
     NotBuiltError,

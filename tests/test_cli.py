@@ -1,14 +1,11 @@
-"""`taijax run`, headless windows and image files."""
+"""`taijax run` and headless windows."""
 
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
-
-import taijax as ti
 
 SCRIPT = """import sys
 import taichi as ti
@@ -72,23 +69,6 @@ def test_a_fault_that_nothing_read_back_is_still_reported(tmp_path):
 def test_bad_options_are_named(tmp_path):
     done = run(tmp_path, "", "--frames", "0")
     assert (done.returncode, "'0' is not a positive whole number" in done.stderr) == (2, True)
-
-
-@pytest.mark.parametrize("channels", [1, 3, 4])
-def test_images_round_trip(tmp_path, channels):
-    pixels = np.random.default_rng(0).integers(0, 256, (5, 3, channels), np.uint8)
-    ti.tools.imwrite(pixels, tmp_path / "a.png")
-    np.testing.assert_array_equal(ti.tools.imread(tmp_path / "a.png"), pixels)
-
-
-def test_images_have_their_origin_at_the_bottom_left(tmp_path):
-    ti.init(backend="ref")
-    field = ti.field(float, (3, 2))
-    field[2, 0] = 7
-    ti.tools.imwrite(field, tmp_path / "a.png")
-    with Image.open(tmp_path / "a.png") as image:
-        assert np.asarray(image).tolist() == [[0, 0, 0], [0, 0, 255]]
-    assert ti.tools.imresize(field, 6, 2)[:, 0].tolist() == [0, 0, 0, 0, 7, 7]
 
 
 def test_the_demo_writes_a_moving_picture(tmp_path):

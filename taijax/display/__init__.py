@@ -1,1 +1,1 @@
-"""Windows and images."""
+"""Windows."""
