@@ -71,8 +71,10 @@ from taijax.runtime.program import Arch, init, is_extension_supported, reset, sy
 from taijax.runtime.program import Extension as extension
 from taijax.runtime.snode import SNode, axes, root
 from taijax.stdlib import math
-from taijax.stdlib.decompositions import polar_decompose, svd
+from taijax.stdlib.eigen import eig, make_spd, sym_eig
 from taijax.stdlib.sampling import randn
+from taijax.stdlib.solve import solve
+from taijax.stdlib.svd import polar_decompose, svd
 from taijax.types import (
     f16,
     f32,
@@ -115,8 +117,8 @@ __getattr__ = _missing_names(
     "ti",
     """
     ArgPack BitpackedFields FieldsBuilder Format Mesh Texture activate ad algorithms aot append argpack cfg deactivate
-    deactivate_all_snodes eig experimental frexp functional get_addr global_thread_idx graph
+    deactivate_all_snodes experimental frexp functional get_addr global_thread_idx graph
     is_active is_logging_effective length linalg mesh_local no_activate profiler real_func ref repeat
-    rescale_index set_logging_level simt solve sparse sparse_matrix_builder stop_grad sym_eig
+    rescale_index set_logging_level simt sparse sparse_matrix_builder stop_grad
     """.split(),  # noqa: SIM905
 )

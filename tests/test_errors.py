@@ -58,7 +58,7 @@ def k(a: float, n: int):
         ("b = x.to_numpy()", ti.TaichiSyntaxError, "x.to_numpy()", "cannot be called in a kernel"),
         ("x += 1", ti.TaichiSyntaxError, "x += 1", "through an index"),
         ("b = np.float64(2) * a + np.sin(a)", ti.TaichiTypeError, "np.sin(a)", "NumPy cannot take"),
-        ("b = ti.sym_eig(v)", ti.NotBuiltError, "ti.sym_eig", "ti.sym_eig is not built yet"),
+        ("b = ti.simt.block.sync()", ti.NotBuiltError, "ti.simt", "ti.simt is not built yet"),
     ],
 )
 def test_refused_program(body, error, culprit, cause):

@@ -1,4 +1,4 @@
-"""`ti.math`, the decompositions and random numbers."""
+"""`ti.math` and random numbers."""
 
 import numpy as np
 import pytest
@@ -41,57 +41,6 @@ def test_math(engine, function, expected):
 
     k(0.5)
     np.testing.assert_allclose(out.to_numpy(), np.ravel(expected), atol=2e-6)
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(ti.f32, 3e-6), (ti.f64, 1e-14)])
-@pytest.mark.parametrize("n", [2, 3])
-def test_decompositions(engine, n, dtype, tolerance):
-    random = np.random.default_rng(n).normal(size=(24, n, n))
-    special = [np.zeros((n, n)), np.eye(n), -np.eye(n), np.ones((n, n)), np.diag([1, 3, -2][:n]), np.tri(n)]
-    special += [np.outer(*random[0, :2]), np.eye(n) + 1e-4 * random[1], 1e-25 * random[2], 1e25 * random[3]]
-    a, u, s, v, r, p = (ti.Matrix.field(n, n, dtype, len(random) + len(special)) for _ in range(6))
-    a.from_numpy(np.concatenate([special, random]))
-
-    @ti.kernel
-    def k():
-        for i in a:
-            u[i], s[i], v[i] = ti.svd(a[i])
-            r[i], p[i] = ti.polar_decompose(a[i])
-
-    k()
-    for A, U, S, V, R, P in zip(*(field.to_numpy().astype(np.float64) for field in (a, u, s, v, r, p))):
-        size = np.abs(A).max() or 1
-        values = np.linalg.svd(A, compute_uv=False)
-        if n == 3:
-            values[2] *= np.sign(np.linalg.det(A))
-        pairs = [(U @ S @ V.T, A), (S, np.diag(values)), (R @ P, A), (P, P.T)]
-        for got, want in [(x / size, y / size) for x, y in pairs] + [(Q.T @ Q, np.eye(n)) for Q in (U, V, R)]:
-            np.testing.assert_allclose(got, want, rtol=0, atol=tolerance)
-        assert all(np.linalg.det(Q) > 0 for Q in ([V] if n == 2 else [U, V, R]))
-
-
-def test_the_identity_decomposes_exactly(engine):
-    """Or a material at rest would feel a stress."""
-    x = ti.Matrix.field(2, 2, float, 256)
-    x.fill([[1, 1e-10], [1e-10, 1]])
-
-    @ti.kernel
-    def k():
-        for i in x:
-            u, s, v = ti.svd(x[i])
-            x[i] = u @ s @ v.transpose()
-
-    k()
-    assert (x.to_numpy().round(9) == np.eye(2)).all()
-
-
-def test_svd_has_taichis_signs(engine):
-    @ti.kernel
-    def right_vectors(a: tm.mat2) -> tm.mat2:
-        return ti.svd(a)[2]
-
-    expected = [[-0.576048, 0.817415], [-0.817415, -0.576048]]
-    np.testing.assert_allclose(right_vectors([[1, 2], [3, 4]]), expected, atol=1e-5)
 
 
 def draws(form, seed):

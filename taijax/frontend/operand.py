@@ -232,20 +232,29 @@ class Operand:
         return fold("add", (row[i] for i, row in enumerate(self._square_rows("trace"))))
 
     def determinant(self) -> Any:
-        return _determinant(self._square_rows("determinant", 4))
+        return determinant(self._square_rows("determinant", 4))
 
     def inverse(self) -> Any:
-        rows, span = self._square_rows("inverse", 4), range(self.n)
-        adjugate = self._like([[_cofactor(rows, j, i) for j in span] for i in span])
-        return adjugate * apply("div", np.float64(1), fold("add", (rows[0][j] * adjugate[j, 0] for j in span)))
+        """The inverse of a matrix of up to 12x12. That of a singular one is not finite."""
+        from taijax.frontend.inversion import inverse  # It builds on the subclasses of this class.
+
+        return self._like(inverse(self._square_rows("inverse", 12)))
+
+    def frobenius_inner(self, other: Any) -> Any:
+        """The sum of the products of corresponding components."""
+        other = self._like(list(other)) if isinstance(other, list | tuple) else other
+        shape = other.get_shape() if isinstance(other, Operand) else np.shape(other)
+        if not shape or shape != self.get_shape():
+            raise TaichiTypeError(f"frobenius_inner() cannot take shapes {self.get_shape()} and {shape}")
+        return (self * other).sum()
 
 
-def _cofactor(rows: list[list[Any]], i: int, j: int) -> Any:
-    minor = _determinant([row[:j] + row[j + 1 :] for row in rows[:i] + rows[i + 1 :]])
+def cofactor(rows: list[list[Any]], i: int, j: int) -> Any:
+    minor = determinant([row[:j] + row[j + 1 :] for row in rows[:i] + rows[i + 1 :]])
     return -minor if (i + j) % 2 else minor
 
 
-def _determinant(rows: list[list[Any]]) -> Any:
+def determinant(rows: list[list[Any]]) -> Any:
     if len(rows) <= 1:
         return rows[0][0] if rows else 1
-    return fold("add", (entry * _cofactor(rows, 0, j) for j, entry in enumerate(rows[0])))
+    return fold("add", (entry * cofactor(rows, 0, j) for j, entry in enumerate(rows[0])))
