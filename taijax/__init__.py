@@ -1,8 +1,11 @@
 """The Taichi kernel language in pure Python. Use it as `import taijax as ti`."""
 
-# ruff: noqa: F401, E741
+# ruff: noqa: F401, F403, E741
 
-from taijax import tools, types
+from typing import Any as _Any
+
+from taijax import experimental, tools, types
+from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
 from taijax.display import ui
 from taijax.display.gui import GUI, hex_to_rgb, rgb_to_hex
@@ -18,6 +21,8 @@ from taijax.errors import (
     UndefinedBehaviour,
 )
 from taijax.errors import missing_names as _missing_names
+from taijax.frontend import graph
+from taijax.frontend.arrays import BufferView
 from taijax.frontend.intrinsics import (
     abs,
     acos,
@@ -26,6 +31,8 @@ from taijax.frontend.intrinsics import (
     atan2,
     atomic_add,
     atomic_and,
+    atomic_cas,
+    atomic_exchange,
     atomic_max,
     atomic_min,
     atomic_mul,
@@ -56,52 +63,44 @@ from taijax.frontend.intrinsics import (
     static_print,
     tan,
     tanh,
+    volatile_load,
     zero,
 )
-from taijax.frontend.intrinsics import storage_hint as block_local
-from taijax.frontend.intrinsics import storage_hint as cache_read_only
+from taijax.frontend.intrinsics import storage_hint as _storage_hint
 from taijax.frontend.iteration import grouped, ndrange
 from taijax.frontend.matrix import Matrix, Vector, cast
 from taijax.frontend.random import random
-from taijax.frontend.struct import Struct, dataclass
-from taijax.runtime.field import Field, Layout, MatrixField, ScalarField, StructField, field
-from taijax.runtime.kernel import data_oriented, func, kernel, pyfunc
+from taijax.frontend.struct import ArgPack, Struct, dataclass
+from taijax.runtime.creation import Backend, Layout, Tensor, field, tensor, wrap
+from taijax.runtime.decorators import data_oriented, func, kernel, pure, pyfunc, real_func
+from taijax.runtime.field import Field, MatrixField, ScalarField
 from taijax.runtime.ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
-from taijax.runtime.program import Arch, init, is_extension_supported, reset, sync
-from taijax.runtime.program import Extension as extension
-from taijax.runtime.snode import SNode, axes, root
-from taijax.stdlib import math
+from taijax.runtime.notices import is_logging_effective, set_logging_level
+from taijax.runtime.options import LOG_LEVELS as _LOG_LEVELS
+from taijax.runtime.options import Arch, is_extension_supported
+from taijax.runtime.options import Extension as extension
+from taijax.runtime.program import current_config as _current_config
+from taijax.runtime.program import init, is_extension_enabled, reset, sync
+from taijax.runtime.snode import FieldsBuilder, SNode, axes, rescale_index, root
+from taijax.runtime.struct_field import StructField
+from taijax.stdlib import algorithms, math
+from taijax.stdlib.bits import frexp
 from taijax.stdlib.eigen import eig, make_spd, sym_eig
 from taijax.stdlib.sampling import randn
 from taijax.stdlib.solve import solve
 from taijax.stdlib.svd import polar_decompose, svd
-from taijax.types import (
-    f16,
-    f32,
-    f64,
-    float16,
-    float32,
-    float64,
-    i8,
-    i16,
-    i32,
-    i64,
-    int8,
-    int16,
-    int32,
-    int64,
-    template,
-    u1,
-    u8,
-    u16,
-    u32,
-    u64,
-    uint1,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from taijax.types import argpack, ref, template
+from taijax.types.annotations import Template
+from taijax.types.primitive_types import *
+
+__version__ = (1, 7, 4)
+"""Of the Taichi language that this is, since programs test it. `importlib.metadata` has the package's own."""
+
+globals().update(_EXCEPTIONS)
+
+block_local = cache_read_only = no_activate = _storage_hint
+graph_do_while, graph_parallel, graph_parallel_context = graph.do_while, graph.parallel, graph.parallel_context
+stream_parallel = graph.parallel
 
 cpu = x64 = x86_64 = Arch.x64
 arm64, cuda, amdgpu, vulkan, metal, opengl, gles, dx11, dx12, tpu = list(Arch)[1:]
@@ -111,14 +110,18 @@ i, j, k, l = axes(0), axes(1), axes(2), axes(3)
 ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
 ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
-TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = "trace", "debug", "info", "warn", "error", "critical"
+TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 
-__getattr__ = _missing_names(
+_missing = _missing_names(
     "ti",
     """
-    ArgPack BitpackedFields FieldsBuilder Format Mesh Texture activate ad algorithms aot append argpack cfg deactivate
-    deactivate_all_snodes experimental frexp functional get_addr global_thread_idx graph
-    is_active is_logging_effective length linalg mesh_local no_activate profiler real_func ref repeat
-    rescale_index set_logging_level simt sparse sparse_matrix_builder stop_grad
+    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate ad aot append
+    checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes functional
+    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch profiler python repeat
+    simt sparse sparse_matrix_builder stop_grad
     """.split(),  # noqa: SIM905
 )
+
+
+def __getattr__(name: str) -> _Any:
+    return _current_config() if name == "cfg" else _missing(name)

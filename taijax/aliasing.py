@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import sys
 from types import ModuleType, SimpleNamespace
+from typing import Any
 
+from taijax import errors
 from taijax.errors import TaichiRuntimeError
 from taijax.runtime import program
 
 _NAMES = ("taichi", "gstaichi", "quadrants")
-_SUBMODULES = ("math", "types", "tools", "ui")
+_SUBMODULES = ("algorithms", "experimental", "graph", "math", "tools", "types", "ui")
+
+EXCEPTIONS = {
+    f"{prefix}{kind}Error": getattr(errors, f"Taichi{kind}Error")
+    for prefix in ("Taichi", "GsTaichi", "Quadrants")
+    for kind in ("Assertion", "Compilation", "Index", "Name", "Runtime", "RuntimeType", "Syntax", "Type")
+}
+"""Each dialect has its own names for the same classes."""
 
 
 def alias() -> None:
@@ -18,15 +27,31 @@ def alias() -> None:
     for name in _NAMES:
         if sys.modules.get(name, taijax) is not taijax:
             raise TaichiRuntimeError(f"{name} is already imported; call taijax.alias() before importing it")
-    _supply_internals(taijax)
-    for name in _NAMES:
-        sys.modules[name] = taijax
-        sys.modules.update({f"{name}.{submodule}": getattr(taijax, submodule) for submodule in _SUBMODULES})
+    if "lang" not in vars(taijax):
+        _supply_internals(taijax)
+    modules = {"": taijax, ".lang": taijax.lang, ".lang.exception": taijax.lang.exception}
+    for submodule in _SUBMODULES:
+        package = getattr(taijax, submodule)
+        inner = {name: x for name, x in sys.modules.items() if name.startswith(f"{package.__name__}.")}
+        modules[f".{submodule}"] = package
+        modules |= {f".{submodule}{name.removeprefix(package.__name__)}": x for name, x in inner.items()}
+    sys.modules.update({name + path: module for name in _NAMES for path, module in modules.items()})
+
+
+def _module(name: str, **contents: Any) -> ModuleType:
+    module = ModuleType(name)
+    vars(module).update(contents)
+    return module
 
 
 def _supply_internals(taijax: ModuleType) -> None:
-    """The few of Taichi's internals that its own examples use."""
+    """Where Taichi keeps its exceptions, and the few of its internals that its own examples use."""
     vars(taijax).update(
         _lib=SimpleNamespace(core=SimpleNamespace(with_vulkan=lambda: False, GGUI_AVAILABLE=True)),
-        lang=SimpleNamespace(impl=SimpleNamespace(current_cfg=lambda: program.current().config)),
+        lang=_module(
+            "taijax.lang",
+            exception=_module("taijax.lang.exception", **EXCEPTIONS),
+            impl=SimpleNamespace(current_cfg=lambda: program.current().config),
+            **EXCEPTIONS,
+        ),
     )

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from taijax.aliasing import alias
 from taijax.display import headless
-from taijax.runtime.program import BACKENDS, sync
+from taijax.runtime.options import BACKENDS
+from taijax.runtime.program import sync
 
 
 def _positive(text: str) -> int:

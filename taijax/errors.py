@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self, TypeVar, cast
 
@@ -32,11 +33,11 @@ class Span:
 
     def explain(self, cause: str) -> str:
         lines = [f"{self.file}:{self.line}: in {self.function}: {cause}", self.quote()]
+        calls: dict[str, None] = {}
         call = self.caller
-        while call:
-            lines += [f"{call.file}:{call.line}: called from {call.function}", call.quote()]
-            call = call.caller
-        return "\n".join(lines)
+        while call:  # A func that calls itself is listed once.
+            calls[f"{call.file}:{call.line}: called from {call.function}\n{call.quote()}"], call = None, call.caller
+        return "\n".join([*lines, *calls])
 
 
 def _columns(text: str) -> int:
@@ -53,6 +54,9 @@ class TaichiError(Exception):
     def at(self, span: Span) -> Self:
         return self if self.span else type(self)(self.cause, span)
 
+    def about(self, part: str) -> Self:
+        return self if self.span else type(self)(f"{part}: {self.cause}")
+
 
 class TaichiCompilationError(TaichiError):
     """A kernel could not be translated."""
@@ -68,6 +72,10 @@ class TaichiNameError(TaichiCompilationError, NameError):
 
 class TaichiTypeError(TaichiCompilationError, TypeError):
     """An operand of the wrong type or shape."""
+
+
+class InvalidType(TaichiTypeError, ValueError):
+    """Something that is not a type, where one is needed."""
 
 
 class TaichiIndexError(TaichiCompilationError, IndexError):
@@ -90,6 +98,10 @@ class TaichiAssertionError(TaichiRuntimeError, AssertionError):
     """An `assert` failed in debug mode."""
 
 
+class OutOfBounds(TaichiAssertionError, TaichiIndexError):
+    """An index from Python scope that is outside a field."""
+
+
 class UndefinedBehaviour(TaichiAssertionError):
     """A running kernel did something that has no meaning, such as storing out of bounds."""
 
@@ -100,6 +112,15 @@ class NotBuiltError(TaichiCompilationError, NotImplementedError):
 
 class _NameNotBuiltError(NotBuiltError, AttributeError):
     """As an `AttributeError`, it lets `hasattr` probe for a feature."""
+
+
+@contextmanager
+def blaming(part: str) -> Iterator[None]:
+    """Say which member or argument a mistake is about."""
+    try:
+        yield
+    except TaichiError as error:
+        raise error.about(part) from None
 
 
 def user_facing(function: F) -> F:

@@ -58,6 +58,15 @@ def k(a: float, n: int):
         ("b = x.to_numpy()", ti.TaichiSyntaxError, "x.to_numpy()", "cannot be called in a kernel"),
         ("x += 1", ti.TaichiSyntaxError, "x += 1", "through an index"),
         ("b = np.float64(2) * a + np.sin(a)", ti.TaichiTypeError, "np.sin(a)", "NumPy cannot take"),
+        ("b = x is x", ti.TaichiSyntaxError, "x is x", "need ti.static"),
+        ("b = n in [1, 2]", ti.TaichiSyntaxError, "n in [1, 2]", "need ti.static"),
+        ("b = ti.static(ti.static(1))", ti.TaichiSyntaxError, "ti.static(ti.static(1))", "nested"),
+        ("b = v[:-1]", ti.TaichiSyntaxError, "v[:-1]", "cannot be negative"),
+        ("b = ti.f64(v)", ti.TaichiSyntaxError, "ti.f64(v)", "takes one scalar"),
+        ("b = np.ones(2)", ti.TaichiTypeError, "b", "cannot hold a NumPy array"),
+        ("print('{:u}'.format(n))", ti.TaichiTypeError, "'{:u}'.format(n)", "cannot be formatted with 'u'"),
+        ("print('{}'.format(a, n))", ti.TaichiSyntaxError, "'{}'.format(a, n)", "no gap for its argument 1"),
+        ("ti.atomic_cas(x[0], 0, 1)", ti.TaichiTypeError, "ti.atomic_cas(x[0], 0, 1)", "takes integers"),
         ("b = ti.simt.block.sync()", ti.NotBuiltError, "ti.simt", "ti.simt is not built yet"),
     ],
 )
@@ -76,7 +85,7 @@ def test_refused_program(body, error, culprit, cause):
 
 def test_endless_inlining_is_refused():
     start("ref")
-    with pytest.raises(ti.TaichiCompilationError, match="nest too deeply"):
+    with pytest.raises(ti.TaichiCompilationError, match="nest more than 200 deep"):
         load(PRELUDE + "    forever(n)\n")["k"](1.0, 1)
 
 
@@ -197,7 +206,11 @@ def test_misuse_of_fields(engine):
         (lambda: x.from_numpy(np.zeros(4)), ValueError, "shape"),
         (lambda: ti.field(int).to_numpy(), ti.TaichiRuntimeError, "no place yet"),
         (lambda: ti.field(int, (2**16, 2**16)), ValueError, r"2\*\*31"),
-        (lambda: ti.field(float, 1, needs_grad=True), ti.NotBuiltError, "not built yet"),
+        (lambda: ti.field(int, 1, needs_grad=True), ti.TaichiRuntimeError, "only floats"),
+        (lambda: ti.field(float, 1).grad[0], ti.TaichiRuntimeError, "needs_grad=True"),
+        (lambda: ti.ndarray(int, (2, 0)), ValueError, "must be positive"),
+        (lambda: ti.ndarray(int, 1.5), ValueError, "made of integers"),
+        (lambda: ti.field(int, 4, offset=2**31 - 2), ValueError, "do not fit in i32"),
         (lambda: ti.root.pointer(ti.i, 4), ti.NotBuiltError, "not built yet"),
         (lambda: ti.init(backend="cuda"), ValueError, "backend must be one of"),
         (lambda: (ti.init(backend=engine), x[0]), ti.TaichiRuntimeError, "before the last ti.init"),

@@ -103,7 +103,7 @@ def test_data_oriented_classes(engine):
 
     slow, fast = Counter(1), Fast(5)
     assert [slow.tick(), fast.tick(), slow.tick()] == [1, 10, 2]
-    storage = weakref.ref(slow.count.storage)
+    storage = weakref.ref(slow.count.memory.storage)
     del slow
     gc.collect()
     assert storage() is None

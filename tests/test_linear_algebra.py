@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import start
+from support import load, start
 
 import taijax as ti
 
@@ -194,8 +194,16 @@ def check_symmetric(engine, n, dtype):
 SYMMETRIC_2, SYMMETRIC_3 = [[1, 2], [2, 4.5]], [[4, 1, -2], [1, 2, 0.5], [-2, 0.5, 3]]
 
 
-def quadrants_sym_eig(a):
-    return ti.sym_eig(a, ascending=True)
+quadrants_sym_eig = load(
+    """
+if False:
+    import quadrants
+
+@ti.func
+def sym_eig(a):
+    return ti.sym_eig(a)
+"""
+)["sym_eig"]
 
 
 @pytest.mark.parametrize(

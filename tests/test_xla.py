@@ -76,10 +76,10 @@ def test_fields_are_donated():
         x[0] += 1
 
     bump()
-    address = x.storage.planes()[0].unsafe_buffer_pointer()
+    address = x.memory.storage.planes()[0].unsafe_buffer_pointer()
     assert x[0] == 1  # Reading must not pin the memory.
     bump()
-    assert x.storage.planes()[0].unsafe_buffer_pointer() == address
+    assert x.memory.storage.planes()[0].unsafe_buffer_pointer() == address
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_fields_are_donated():
     [
         "ti.init(backend='ref'); ti.init(backend='numpy'); assert 'jax' not in sys.modules",
         "np.random.seed(1); ti.init(); assert np.random.rand() == np.random.RandomState(1).rand()",
-        "ti.init(); x = ti.field(ti.f64, 1); x.storage.planes(); import jax; assert not jax.config.x64_enabled",
+        "ti.init(); x = ti.field(ti.f64, 1); x.memory.storage.planes(); import jax; assert not jax.config.x64_enabled",
     ],
 )
 def test_taijax_is_a_quiet_guest(program):

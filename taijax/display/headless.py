@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 from taijax.errors import not_built, user_facing
+from taijax.runtime.notices import warn
 from taijax.runtime.program import sync
 
 
@@ -27,10 +27,7 @@ class FrameBudget:
                 raise FramesDone
         elif not self.has_warned:
             self.has_warned = True
-            print(
-                "[taijax] windows are headless: nothing is drawn. Stop with Ctrl-C, or use `taijax run --frames N`",
-                file=sys.stderr,
-            )
+            warn("windows are headless: nothing is drawn. Stop with Ctrl-C, or use `taijax run --frames N`")
 
 
 budget = FrameBudget()

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from taijax.errors import Span, TaichiSyntaxError
+from taijax.errors import Span, TaichiCompilationError, TaichiSyntaxError
 from taijax.ir import nodes as ir
+from taijax.limits import MOST_STATEMENTS, MOST_UNROLLED
 
 S = TypeVar("S", bound=ir.Statement)
 
@@ -16,28 +18,70 @@ S = TypeVar("S", bound=ir.Statement)
 _active: ContextVar[Builder | None] = ContextVar("builder", default=None)
 
 
+class Options(Protocol):
+    @property
+    def debug(self) -> bool: ...
+
+    @property
+    def recursion_limit(self) -> int: ...
+
+
 class Builder:
-    def __init__(self, span: Span, debug: bool) -> None:
-        self.span, self.debug = span, debug
+    def __init__(self, span: Span, options: Options) -> None:
+        self.span, self.options = span, options
         self.body: ir.Block = []
-        self.block = self.body
+        self.arguments: list[ir.Argument] = []
         self.buffers: dict[ir.Buffer, None] = {}
+        self.stand_ins: dict[object, Any] = {}
+        """For members of template arguments that come with each launch: by `id`, or by the owner's and the name."""
+        self.statement_count = 0
+
+        # Where the next statement stands.
+        self.block = self.outermost_block = self.body
         self.parallel_loop: ir.For | None = None
         self.serialise_next_loop = False
         self.is_static = False
         """Inside `ti.static(...)`, where even vectors are Python values."""
+        self.is_quadrants = False
+        """In code that was written for Quadrants, or called from there."""
+        self.unrolled_copies, self.call_depth = 1, 0
+        self.routines: tuple[Any, ...] = ()
+
         self.seed: tuple[ir.Argument, ...] = ()
         self.random_streams: dict[ir.For | None, Any] = {}
+        self.trip_counts: tuple[Any, ...] = ()
+        """Of the `do_while` loops around the statement."""
 
     @property
     def is_outermost(self) -> bool:
         """No run-time `if` or loop encloses the next statement."""
-        return self.block is self.body
+        return self.block is self.outermost_block
 
     def emit(self, node: Callable[..., S], *fields: Any) -> S:
+        self.spend()
         statement = node(*fields, span=self.span)
         self.block.append(statement)
         return statement
+
+    def spend(self) -> None:
+        self.statement_count += 1
+        if self.statement_count > MOST_STATEMENTS:
+            raise TaichiCompilationError(
+                f"unrolling and inlining make this kernel longer than {MOST_STATEMENTS} statements; "
+                "use run-time loops, or split it"
+            )
+
+    @contextmanager
+    def unrolling(self, iterable: Iterable[Any]) -> Iterator[list[Any]]:
+        """The items of a loop that runs at compile time. A nest that is too large is refused as it is entered."""
+        outer = self.unrolled_copies
+        items = list(itertools.islice(iterable, MOST_UNROLLED // outer + 1))
+        if outer * len(items) > MOST_UNROLLED:
+            raise TaichiCompilationError(
+                f"this would unroll more than {MOST_UNROLLED} trips, with the loops around it; use a run-time loop"
+            )
+        with self.setting(unrolled_copies=outer * len(items)):
+            yield items
 
     @contextmanager
     def setting(self, **attributes: Any) -> Iterator[None]:

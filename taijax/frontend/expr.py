@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from taijax.frontend import typed
 from taijax.frontend.builder import current
 from taijax.frontend.operand import Operand
 from taijax.ir import nodes as ir
-from taijax.ir.ops import OPS
+from taijax.ir.ops import ATOMIC_OPS
 from taijax.types.compound import TensorType, Type, resolve_scalar
 from taijax.types.scalar import ScalarType
 
@@ -122,7 +123,7 @@ class Expr(Operand):
         keys = subscripts(key)
         if len(keys) != self.ndim or not keys:
             raise TaichiIndexError(f"a value of type {self.type} takes {self.ndim} indices, not {len(keys)}")
-        axes = [range(extent)[k] if isinstance(k, slice) else k for k, extent in zip(keys, self.type.shape)]
+        axes = [_sliced(extent, k) if isinstance(k, slice) else k for k, extent in zip(keys, self.type.shape)]
         shape = tuple(len(axis) for axis in axes if isinstance(axis, range | list))
         points = itertools.product(*(axis if isinstance(axis, range | list) else [axis] for axis in axes))
         parts = [self._component([lower(at) for at in point]) for point in points]
@@ -137,11 +138,17 @@ class Expr(Operand):
     def store(self, value: Any) -> None:
         raise TaichiSyntaxError(_READ_ONLY)
 
-    def atomic(self, op: str, operand: Any) -> Expr:
+    def atomic(self, op: str, operand: Any, expected: Any = None) -> Expr:
         raise TaichiSyntaxError(_READ_ONLY)
 
     def fill(self, value: Any) -> None:
         self.store(value)
+
+
+def _sliced(extent: int, key: slice) -> range:
+    if any(bound is not None and operator.index(bound) < 0 for bound in (key.start, key.stop)):
+        raise TaichiSyntaxError("in a kernel the bounds of a slice cannot be negative")
+    return range(extent)[key]
 
 
 def subscripts(key: Any) -> list[Any]:
@@ -178,13 +185,16 @@ class PlaceReference(Reference):
     def store(self, value: Any) -> None:
         current().emit(ir.Store, self.place, self._fit(value))
 
-    def atomic(self, op: str, operand: Any) -> Expr:
+    def atomic(self, op: str, operand: Any, expected: Any = None) -> Expr:
         value = self._fit(operand)
         if op == "sub":
             op, value = "add", typed.operate("neg", value)
-        if not OPS[op].domain.admits(self.dtype):
+        if not ATOMIC_OPS[op].admits(self.dtype):
             raise TaichiTypeError(f"a bitwise {op} takes integers, not {self.type}")
-        return Expr(current().emit(ir.Atomic, self.type, op, self.place, value))
+        if expected is not None and self.dtype.is_float:
+            raise TaichiTypeError(f"atomic_cas takes integers, not {self.type}")
+        condition = None if expected is None else self._fit(expected)
+        return Expr(current().emit(ir.Atomic, self.type, op, self.place, value, condition))
 
 
 class _Selection(Reference):
@@ -206,15 +216,23 @@ class _Selection(Reference):
         for part, scalar in zip(self.parts, Expr(self._fit(value))._components()):
             part.store(scalar)
 
-    def atomic(self, op: str, operand: Any) -> Expr:
-        scalars = Expr(self._fit(operand))._components()
-        return Expr(typed.compose([p.atomic(op, x).value for p, x in zip(self.parts, scalars)], self.type.shape))
+    def atomic(self, op: str, operand: Any, expected: Any = None) -> Expr:
+        columns = [Expr(self._fit(x))._components() for x in (operand, expected) if x is not None]
+        old = [part.atomic(op, *row).value for part, *row in zip(self.parts, *columns)]
+        return Expr(typed.compose(old, self.type.shape))
 
 
 def declare(name: str, value: ir.Value) -> PlaceReference:
     var = ir.Var(name, value.type)
     current().emit(ir.Declare, var, value)
     return PlaceReference(ir.Place(var))
+
+
+def argument(name: str, kind: Type) -> Expr:
+    """A value whose scalars come with the launch."""
+    scalars = [ir.Argument(kind.dtype, name) for _ in range(kind.size)]
+    current().arguments += scalars
+    return Expr(typed.compose(scalars, kind.shape) if kind.shape else scalars[0])
 
 
 def element(buffer: ir.Buffer, key: Any) -> PlaceReference:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import string
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -82,9 +83,9 @@ class Evaluator:
             case ast.Name():
                 return self.look_up(node.id)
             case ast.Attribute():
-                return getattr(self.place(node.value), node.attr)
+                return self.attribute(self.place(node.value), node.attr)
             case ast.Subscript():
-                return _subscript(self.place(node.value), self.value(node.slice))
+                return self.stand_in(_subscript(self.place(node.value), self.value(node.slice)))
             case ast.Slice():
                 return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
             case ast.Tuple():
@@ -92,9 +93,7 @@ class Evaluator:
             case ast.List():
                 return self.items(node.elts)
             case ast.Dict():
-                pairs = zip(node.keys, node.values)
-                parts = ({self.value(key): self.value(x)} if key else self.value(x) for key, x in pairs)
-                return {key: item for part in parts for key, item in part.items()}
+                return self.dictionary(node)
             case ast.ListComp() | ast.GeneratorExp():
                 return self.comprehension(node.generators, lambda: self.value(node.elt))
             case ast.DictComp():
@@ -129,6 +128,14 @@ class Evaluator:
                 return names[name]
         raise TaichiNameError(f"name {name!r} is not defined")
 
+    def attribute(self, owner: Any, name: str) -> Any:
+        if (id(owner), name) in self.builder.stand_ins:
+            return self.builder.stand_ins[id(owner), name]
+        return self.stand_in(getattr(owner, name))
+
+    def stand_in(self, value: Any) -> Any:
+        return self.builder.stand_ins.get(id(value), value)
+
     def targets(self, target: ast.expr, value: Any) -> Iterator[tuple[ast.expr, Any]]:
         """Pair each single target in `a, (b, c)` with its part of the value."""
         if isinstance(target, ast.Tuple | ast.List):
@@ -151,6 +158,8 @@ class Evaluator:
         for single, part in self.targets(target, value):
             with self.at(single):
                 if isinstance(single, ast.Name) and (single.id not in self.names or self.is_spent(single.id)):
+                    if isinstance(part, np.ndarray) and part.shape:
+                        raise TaichiTypeError("a variable cannot hold a NumPy array; use ti.Vector() or ti.static()")
                     self.names[single.id] = copy_to_variables(single.id, part)
                 else:
                     assign(self._evaluate(single), part)
@@ -165,15 +174,30 @@ class Evaluator:
         parts = (self.value(n.value) if isinstance(n, ast.Starred) else [self.value(n)] for n in nodes)
         return [item for part in parts for item in part]
 
+    def dictionary(self, node: ast.Dict) -> dict[Any, Any]:
+        entries: dict[Any, Any] = {}
+        written: set[Any] = set()
+        for key_node, value_node in zip(node.keys, node.values):
+            if key_node is None:
+                entries |= self.value(value_node)
+                continue
+            if (key := self.value(key_node)) in written:
+                raise TaichiSyntaxError(f"member {key!r} is given twice")
+            written.add(key)
+            entries[key] = self.value(value_node)
+        return entries
+
     def comprehension(self, clauses: list[ast.comprehension], item: Callable[[], Any]) -> list[Any]:
         if not clauses:
             return [item()]
         clause, items = clauses[0], []
-        for element in self.value(clause.iter):
-            with self.scope():
-                self.define(clause.target, element, may_shadow=True)
-                if all(self.value(test) for test in clause.ifs):
-                    items += self.comprehension(clauses[1:], item)
+        with self.builder.unrolling(self.value(clause.iter)) as elements:
+            for element in elements:
+                with self.scope():
+                    self.define(clause.target, element, may_shadow=True)
+                    with self.builder.setting(is_static=True):
+                        is_wanted = all(self.value(test) for test in clause.ifs)
+                    items += self.comprehension(clauses[1:], item) if is_wanted else []
         return items
 
     # Operators
@@ -185,6 +209,10 @@ class Evaluator:
 
     def binary(self, op: ast.operator | ast.cmpop, left: Any, right: Any) -> Any:
         if type(op) in _PYTHON_COMPARISONS:
+            if not (self.builder.is_static or self.source.is_library):
+                raise TaichiSyntaxError("`is` and `in` are decided at compile time, so they need ti.static(...)")
+            if isinstance(op, ast.Is | ast.IsNot) and {type(left), type(right)} <= {int, float}:
+                raise TaichiSyntaxError("numbers are compared with `==`, not with `is`")
             return _PYTHON_COMPARISONS[type(op)](left, right)
         if isinstance(op, ast.Mod) and isinstance(left, str) and is_run_time(right):
             return text.percent_format(left, right)
@@ -212,8 +240,19 @@ class Evaluator:
 
     # Calls
 
+    def is_call_to(self, function: Any, node: ast.expr) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        name = node.func
+        while isinstance(name, ast.Attribute):
+            name = name.value
+        # Only dotted names that start outside the kernel are sure to emit nothing when evaluated twice.
+        return isinstance(name, ast.Name) and name.id not in self.names and self.place(node.func) is function
+
     def call(self, node: ast.Call) -> Any:
         callee = self.place(node.func)
+        if callee is intrinsics.static and any(self.is_call_to(intrinsics.static, arg) for arg in node.args):
+            raise TaichiSyntaxError("ti.static() cannot be nested")
         is_static = self.builder.is_static or any(callee is f for f in intrinsics.COMPILE_TIME)
         with self.builder.setting(is_static=is_static):
             args: list[Any] = []
@@ -229,10 +268,12 @@ class Evaluator:
             for builtin, replacement in intrinsics.BUILTINS.items():
                 if callee is builtin:
                     return replacement(*args, **kwargs)
-            return callee(*args, **kwargs)
+            return self.stand_in(callee(*args, **kwargs))
 
     def formatted(self, node: ast.FormattedValue) -> Any:
         value = self.value(node.value)
+        if node.conversion != -1 and not is_run_time(value):
+            value = string.Formatter().convert_field(value, chr(node.conversion))
         with self.builder.setting(is_static=True):
             spec = self.value(node.format_spec) if node.format_spec else ""
         return format(value, spec) if self.builder.is_static else text.interpolate(value, spec)

@@ -1,58 +1,48 @@
-"""`ti.func`, which is inlined where it is called, and the translation of a whole kernel."""
+"""`ti.func`, which is inlined where it is called, and what it shares with kernels."""
 
 from __future__ import annotations
 
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from types import MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 from taijax.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError, user_facing
-from taijax.frontend import typed
+from taijax.frontend.arrays import ArrayParameter
 from taijax.frontend.builder import Builder, current, in_kernel
 from taijax.frontend.expr import Expr, lower
-from taijax.frontend.iteration import ArrayParameter
 from taijax.frontend.matrix import cast
 from taijax.frontend.source import Source, annotations_of
 from taijax.frontend.statements import Translator
-from taijax.frontend.struct import Struct, convert
 from taijax.frontend.variables import copy_to_variables, unpack
-from taijax.ir import nodes as ir
-from taijax.ir.verify import verify
-from taijax.types.annotations import NdarrayType, Template
-from taijax.types.compound import StructType, TensorType, Type
+from taijax.limits import DEEPEST_INLINING
+from taijax.types.annotations import NdarrayType, RefType, Template, members_of_tuple, spells, without_none
+from taijax.types.compound import TensorType
 from taijax.types.scalar import ScalarType
 
-
-def is_template(annotation: object) -> bool:
-    return annotation is Template or isinstance(annotation, Template)
+T = TypeVar("T")
 
 
-def is_array(annotation: object) -> bool:
-    return annotation is NdarrayType or isinstance(annotation, NdarrayType)
-
-
-def is_scalar_type(annotation: object) -> bool:
-    return isinstance(annotation, ScalarType) or any(annotation is builtin for builtin in (int, float, bool))
+class ShapeMismatch(TaichiTypeError, TaichiSyntaxError):
+    """A vector or a matrix that is not of the shape its parameter is annotated with."""
 
 
 class Function:
     """What kernels and funcs have in common: source, a signature, and binding as methods."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function)
         self.source = Source(function)
-        self.signature = inspect.signature(function)
-        self.annotations = annotations_of(function)
-        parameters = list(self.signature.parameters.values())
-        for parameter in parameters:
+        functools.update_wrapper(self, function, updated=())
+        self.signature = inspect.signature(self.source.function)
+        self.names = list(self.signature.parameters)
+        self.annotations = annotations_of(self.source.function)
+        for parameter in self.signature.parameters.values():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise self.refusal(f"`{parameter}` is not allowed: each parameter is one plain name")
-        if parameters and self.is_method():
-            self.annotations.setdefault(parameters[0].name, Template())
+        if self.names and self.is_method():
+            self.annotations.setdefault(self.names[0], Template())
 
     def is_method(self) -> bool:
         owner = self.source.function.__qualname__.split(".")[-2:-1]
@@ -63,6 +53,14 @@ class Function:
     def refusal(self, cause: str) -> TaichiSyntaxError:
         return TaichiSyntaxError(cause, self.source.span(self.source.tree))
 
+    def annotated(self, name: str, meaning: Callable[[Any], T]) -> T:
+        """The meaning of a parameter's annotation, or of the result's, as `float` and `int` stand now."""
+        try:
+            return meaning(self.annotations.get(name))
+        except TaichiTypeError as error:
+            detail = f": {error.cause}" if name in self.annotations else ", such as `float`"
+            raise self.refusal(f"{name!r} needs a Taichi type as its annotation{detail}") from None
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
@@ -70,6 +68,8 @@ class Function:
         return self if instance is None else MethodType(self, instance)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        if not kwargs and len(args) == len(self.names):
+            return args
         try:
             bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -81,33 +81,49 @@ class Function:
 class Func(Function):
     """A function that kernels call. Its arguments are copied, except those annotated `ti.template()`."""
 
+    def __init__(self, function: Callable[..., Any], requires_top_level: bool = False) -> None:
+        super().__init__(function)
+        self.requires_top_level = requires_top_level
+
     def takes_reference(self, parameter: int | str | None) -> bool:
-        name = dict(enumerate(self.signature.parameters)).get(parameter) if isinstance(parameter, int) else parameter
-        return is_template(self.annotations.get(name or ""))
+        name = dict(enumerate(self.names)).get(parameter) if isinstance(parameter, int) else parameter
+        annotation = self.annotations.get(name or "")
+        return spells(annotation, Template) or isinstance(annotation, RefType)
 
     @user_facing
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         builder = current(f"the ti.func {self.source.name}")
+        if builder.call_depth == DEEPEST_INLINING:
+            raise TaichiCompilationError(
+                f"calls nest more than {DEEPEST_INLINING} deep; only a ti.real_func can call itself at run time"
+            )
+        if self.requires_top_level and not builder.is_outermost:
+            raise TaichiSyntaxError(f"{self.source.name} cannot be called inside a run-time `if` or loop")
+        builder.spend()
+        is_quadrants = builder.is_quadrants or self.source.is_quadrants
+        with builder.setting(is_static=False, call_depth=builder.call_depth + 1, is_quadrants=is_quadrants):
+            return self.inline(builder, dict(zip(self.names, self.bind(args, kwargs))))
+
+    def inline(self, builder: Builder, arguments: dict[str, Any]) -> Any:
         translator = Translator(builder, self.source, caller=builder.span)
-        with builder.setting(is_static=False):
-            for name, value in zip(self.signature.parameters, self.bind(args, kwargs)):
-                translator.names[name] = self.receive(name, value)
-            returned = translator.run()
-            declared = self.annotations.get("return")
-            if declared is not None and not returned:
-                raise self.refusal("this function is annotated with a result, but returns none")
-            return _as_declared(translator.result, declared)
+        for name, value in arguments.items():
+            translator.names[name] = self.receive(name, value)
+        returned = translator.run()
+        declared = self.annotations.get("return")
+        if declared is not None and not returned:
+            raise self.refusal("this function is annotated with a result, but returns none")
+        return _as_declared(translator.result, declared)
 
     def receive(self, name: str, value: Any) -> Any:
         annotation = self.annotations.get(name)
-        if is_template(annotation):
+        if self.takes_reference(name) or (value is None and without_none(annotation) is not annotation):
             return value
-        if is_array(annotation) and not isinstance(value, ArrayParameter):
+        if spells(annotation, NdarrayType) and not isinstance(value, ArrayParameter):
             raise TaichiTypeError(f"parameter {name!r} of {self.source.name} takes an ndarray, not {value!r}")
         if isinstance(annotation, TensorType):  # As in Taichi, it fixes the shape only.
             value = Expr(lower(value))
             if value.get_shape() != annotation.shape:
-                raise TaichiTypeError(f"parameter {name!r} of {self.source.name} is {annotation}, not {value.type}")
+                raise ShapeMismatch(f"parameter {name!r} of {self.source.name} is {annotation}, not {value.type}")
         return copy_to_variables(name, _as_declared(value, annotation))
 
 
@@ -118,82 +134,8 @@ class PyFunc(Func):
         return (super().__call__ if in_kernel() else self.source.function)(*args, **kwargs)
 
 
-def members_of_tuple(annotation: Any) -> tuple[Any, ...] | None:
-    """The types in `tuple[a, b]` or `(a, b)`."""
-    if isinstance(annotation, tuple | list):
-        return tuple(annotation)
-    return annotation.__args__ if getattr(annotation, "__origin__", None) is tuple else None
-
-
 def _as_declared(value: Any, annotation: Any) -> Any:
     if members := members_of_tuple(annotation):
         return tuple(map(_as_declared, unpack(value, len(members)), members))
-    return cast(value, annotation) if is_scalar_type(annotation) else value
-
-
-# Kernels
-
-
-@dataclass(frozen=True)
-class CompileTime:
-    """A template argument."""
-
-    value: Any
-
-
-Parameter = CompileTime | ir.Buffer | Type | StructType
-Result = Type | StructType | tuple["Result", ...] | None
-
-
-@dataclass(frozen=True)
-class Translation:
-    kernel: ir.Kernel
-    """Its arguments are the scalars of the by-value parameters in order, and its buffers start with the arrays."""
-    is_random: bool
-    """It takes a seed and a count of launches as two more arguments."""
-
-
-def translate(source: Source, parameters: Sequence[Parameter], result: Result, debug: bool) -> Translation:
-    builder = Builder(source.span(source.tree), debug)
-    translator = Translator(builder, source)
-    arguments: list[ir.Argument] = []
-
-    def receive(name: str, parameter: Parameter) -> Any:
-        match parameter:
-            case CompileTime():
-                return parameter.value
-            case ir.Buffer():
-                builder.buffers[parameter] = None
-                return ArrayParameter(parameter)
-            case StructType():
-                members = {key: receive(f"{name}.{key}", kind) for key, kind in parameter.members.items()}
-                return Struct._of(members, parameter)
-        scalars = [ir.Argument(parameter.dtype, name) for _ in range(parameter.size)]
-        arguments.extend(scalars)
-        return Expr(typed.compose(scalars, parameter.shape) if parameter.shape else scalars[0])
-
-    with builder.activated():
-        for node, parameter in zip(source.tree.args.posonlyargs + source.tree.args.args, parameters):
-            translator.names[node.arg] = receive(node.arg, parameter)
-        try:
-            returned = translator.run()
-        except RecursionError:
-            raise TaichiCompilationError("calls nest too deeply; does a ti.func call itself?", builder.span) from None
-        with translator.at(returned or source.tree):
-            if (translator.result is None) != (result is None):
-                raise TaichiSyntaxError("a kernel returns a value if and only if it is annotated, as in `-> float`")
-            results = _scalars(translator.result, result)
-    kernel = ir.Kernel(source.name, (*arguments, *builder.seed), tuple(builder.buffers), builder.body, tuple(results))
-    verify(kernel)
-    return Translation(kernel, is_random=bool(builder.seed))
-
-
-def _scalars(value: Any, kind: Result) -> list[ir.Value]:
-    if kind is None:
-        return []
-    if isinstance(kind, tuple):
-        return [x for part, member in zip(unpack(value, len(kind)), kind) for x in _scalars(part, member)]
-    value = convert(value, kind)
-    if isinstance(kind, StructType):
-        return _scalars(list(value), tuple(kind.members.values()))
-    return [component.value for component in value._components()]
+    is_scalar = isinstance(annotation, ScalarType) or any(annotation is builtin for builtin in (int, float, bool))
+    return cast(value, annotation) if is_scalar else value

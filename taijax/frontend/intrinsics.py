@@ -10,7 +10,7 @@ from taijax.errors import TaichiCompilationError, TaichiTypeError
 from taijax.frontend import text, typed
 from taijax.frontend.builder import current
 from taijax.frontend.expr import Expr, lower
-from taijax.frontend.matrix import cast
+from taijax.frontend.matrix import cast, is_run_time
 from taijax.frontend.operand import Operand, apply, fold
 from taijax.frontend.variables import reference
 from taijax.types.compound import resolve_scalar
@@ -61,13 +61,21 @@ def _atomic(op: str) -> Callable[[Any, Any], Expr]:
     return _named(f"atomic_{op}", atomic)
 
 
+def atomic_cas(x: Any, expected: Any, desired: Any) -> Expr:
+    """Store `desired` in `x` if it holds `expected`, in one step, and give the value that it had before."""
+    current("ti.atomic_cas")
+    return reference(x).atomic("exchange", desired, expected)
+
+
+TAKE_REFERENCE.add(atomic_cas)
+
 sin, cos, tan, asin, acos, tanh = map(_unary, ("sin", "cos", "tan", "asin", "acos", "tanh"))
 abs, sqrt, exp, log, popcnt = map(_unary, ("abs", "sqrt", "exp", "log", "popcnt"))
 atan2, pow, raw_div, raw_mod = map(_binary, ("atan2", "pow", "raw_div", "raw_mod"))
 floor, ceil, round = map(_rounding, ("floor", "ceil", "round"))
 min, max = map(_extremum, ("min", "max"))
 atomic_add, atomic_sub, atomic_mul = map(_atomic, ("add", "sub", "mul"))
-atomic_min, atomic_max = map(_atomic, ("min", "max"))
+atomic_min, atomic_max, atomic_exchange = map(_atomic, ("min", "max", "exchange"))
 atomic_and, atomic_or, atomic_xor = map(_atomic, ("and", "or", "xor"))
 
 
@@ -133,6 +141,7 @@ def loop_config(
     parallelize: int | None = None,
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
+    name: str | None = None,
 ) -> None:
     """`serialize=True` or `parallelize=1` runs the next loop in order. The other options change no result."""
     current("ti.loop_config").serialise_next_loop |= bool(serialize) or parallelize == 1
@@ -144,7 +153,12 @@ def assume_in_range(val: Any, base: Any, low: Any, high: Any) -> Any:
 
 
 def storage_hint(*fields: Any) -> None:
-    """`ti.block_local` and `ti.cache_read_only`: hints for a GPU's caches, which change no result."""
+    """`ti.block_local`, `ti.cache_read_only` and `ti.no_activate`, which change no result on a dense field."""
+
+
+def volatile_load(target: Any) -> Any:
+    """Every load here reads memory anew."""
+    return target
 
 
 def _conversion(builtin: type) -> Callable[..., Any]:
@@ -174,5 +188,6 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     any: _quantifier(any, "or"),
     all: _quantifier(all, "and"),
     print: text.print_values,
+    str: lambda x="", *codec: text.describe(x) if is_run_time(x) else str(x, *codec),
 }
 """What a kernel calls in place of the builtins that cannot take run-time values."""

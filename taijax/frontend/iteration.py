@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from taijax.errors import TaichiSyntaxError, TaichiTypeError
-from taijax.frontend.builder import current
-from taijax.frontend.expr import Expr, element
+from taijax.frontend.expr import Expr
 from taijax.frontend.matrix import Matrix
 from taijax.frontend.operand import Operand
-from taijax.ir import nodes as ir
-from taijax.types.scalar import i32
 
 
 class Box:
     """A range of indices along each axis."""
 
-    @property
-    def bounds(self) -> list[tuple[Any, Any]]:
+    def _box(self) -> list[tuple[Any, Any]]:
         raise NotImplementedError
 
 
 class ndrange(Box):
-    """The product of ranges, each given by its end or as `(begin, end)`."""
+    """The product of ranges, each given by its end or as `(begin, end)`. `axes` lists them, slowest first."""
 
-    def __init__(self, *ranges: Any) -> None:
+    def __init__(self, *ranges: Any, axes: Sequence[int] | None = None) -> None:
         self._bounds = [self._pair(given) for given in ranges]
+        self.order = list(range(len(ranges)) if axes is None else axes)
+        if sorted(self.order, key=str) != sorted(range(len(ranges)), key=str):
+            raise TaichiSyntaxError(f"axes={axes} must name each of the {len(ranges)} ranges once, from 0")
 
     @staticmethod
     def _pair(given: Any) -> tuple[Any, Any]:
@@ -39,12 +38,15 @@ class ndrange(Box):
             raise TaichiTypeError("the bounds of ti.ndrange must be integers")
         return pair
 
-    @property
-    def bounds(self) -> list[tuple[Any, Any]]:
+    def _box(self) -> list[tuple[Any, Any]]:
         return self._bounds
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
-        return itertools.product(*(range(*pair) for pair in self.bounds))
+        ranges = [range(*self._bounds[axis]) for axis in self.order]
+        strides = [math.prod(map(len, ranges[k + 1 :])) for k in range(len(ranges))]
+        for number in range(math.prod(map(len, ranges))):  # `itertools.product` would first copy each range.
+            point = {axis: at[number // stride % len(at)] for axis, at, stride in zip(self.order, ranges, strides)}
+            yield tuple(point[axis] for axis in sorted(point))
 
     def grouped(self) -> grouped:
         return grouped(self)
@@ -59,35 +61,6 @@ class grouped:
         self.box = box
 
     def __iter__(self) -> Iterator[Matrix]:
-        return (Matrix._compose(list(point)) for point in ndrange(*self.box.bounds))
-
-
-class ArrayParameter(Box):
-    """An ndarray or a NumPy array, as the kernel that takes it sees it."""
-
-    def __init__(self, buffer: ir.Buffer) -> None:
-        self.buffer, self.element_shape, self.dtype = buffer, buffer.type.shape, buffer.type.dtype
-
-    @property
-    def shape(self) -> tuple[Expr, ...]:
-        axes = range(len(self.buffer.offset))
-        return tuple(Expr(current().emit(ir.Extent, i32, self.buffer, axis)) for axis in axes)
-
-    @property
-    def bounds(self) -> list[tuple[Any, Any]]:
-        return [(0, extent) for extent in self.shape]
-
-    def __getitem__(self, key: Any) -> Expr:
-        return element(self.buffer, key)
-
-    def __iter__(self) -> Any:
-        raise TaichiSyntaxError("an ndarray cannot be unrolled at compile time")
-
-    def __len__(self) -> int:
-        raise TaichiTypeError("the length of an ndarray is known only at run time, as .shape[0]")
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"in a kernel an ndarray has elements and a .shape, but no .{name}")
-
-    def __repr__(self) -> str:
-        return f"<ndarray {self.buffer.name}>"
+        if not isinstance(self.box, ndrange):
+            raise TaichiSyntaxError("a loop over a field or an ndarray cannot be unrolled; use ti.ndrange")
+        return (Matrix._compose(list(point)) for point in self.box)

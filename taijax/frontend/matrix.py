@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from taijax.errors import TaichiSyntaxError, TaichiTypeError, user_facing
+from taijax.errors import TaichiSyntaxError, TaichiTypeError, TaichiValueError, user_facing
 from taijax.frontend import typed
 from taijax.frontend.builder import at_run_time
 from taijax.frontend.expr import NUMBERS, Expr, flatten, lower, subscripts
 from taijax.frontend.operand import HOST_OPS, Operand, leader
-from taijax.types.base import construct
+from taijax.types.base import construct, make_tensor
 from taijax.types.compound import TensorType, resolve_scalar, tensor
 from taijax.types.scalar import ScalarType, i64, u64
 
@@ -98,7 +98,10 @@ class Matrix(Operand):
         self._entries[self._key(key)] = value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self[self._swizzle(name)] = value
+        key = self._swizzle(name)
+        if isinstance(key, list) and flatten(value)[0] not in ((), (len(key),)):
+            raise TaichiValueError(f".{name} takes {len(key)} values, not {value!r}")
+        self[key] = value
 
     def fill(self, value: Any) -> None:
         self[(slice(None),) * self.ndim] = value
@@ -172,6 +175,13 @@ class Matrix(Operand):
         element, rest = cls._split(args, kwargs)
         return element.ndarray(*rest, **kwargs)
 
+    @classmethod
+    @user_facing
+    def tensor(cls, *args: Any, **kwargs: Any) -> Any:
+        """`Vector.tensor(n, dtype, shape, backend=...)` or `Matrix.tensor(n, m, dtype, shape, backend=...)`."""
+        element, rest = cls._split(args, kwargs)
+        return make_tensor(element, *rest, **kwargs)
+
 
 class Vector(Matrix):
     _rank = 1
@@ -187,8 +197,11 @@ def cast(value: Any, dtype: object) -> Any:
 
 
 @construct.register(ScalarType)
-def _scalar(kind: ScalarType, /, value: Any) -> Any:
-    """`ti.f64(0.1)` gives a literal its type; on anything else it is a cast."""
+def _scalar(kind: ScalarType, /, *args: Any, **named: Any) -> Any:
+    """`ti.f64(0.1)` gives a literal its type; on any other scalar it is a cast."""
+    if len(args) != 1 or named or (at_run_time() and isinstance(args[0], Operand) and args[0].ndim):
+        raise TaichiSyntaxError(f"{kind}() takes one scalar; ti.cast() converts a vector or a matrix")
+    (value,) = args
     if not (at_run_time() and isinstance(value, NUMBERS)):
         return cast(value, kind)
     if kind.is_float != isinstance(value, float | np.floating):

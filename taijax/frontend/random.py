@@ -31,7 +31,8 @@ def _open_stream(builder: Builder) -> tuple[Expr, Expr]:
     prologue: ir.Block = []
     with builder.setting(block=prologue):
         start, key = u32(_GOLDEN), u32(len(builder.random_streams))
-        for word in (*builder.seed, *(loop.indices if loop else ())):
+        trips = [count.value for count in builder.trip_counts] if loop else []
+        for word in (*builder.seed, *trips, *(loop.indices if loop else ())):
             start = _mix((start ^ key) + Expr(word).cast(u32))
             key = _mix(key + start)
         counter = declare("draws", lower(start))

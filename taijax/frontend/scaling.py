@@ -13,7 +13,7 @@ from taijax.frontend.intrinsics import bit_cast, select
 from taijax.frontend.operand import apply, fold
 from taijax.types.scalar import f16, f32, f64, i16, i32, i64
 
-_WORDS = {f16: i16, f32: i32, f64: i64}
+WORDS = {f16: i16, f32: i32, f64: i64}
 
 
 def format_of(x: Any) -> Any:
@@ -30,7 +30,7 @@ def exponent(values: list[Any]) -> Any:
     info = format_of(values[0])
     bias = info.maxexp - 1
     if isinstance(values[0], Expr):
-        word = _WORDS[values[0].dtype]
+        word = WORDS[values[0].dtype]
         mask = Expr(lower(word.highest, word))
         biased = fold("max", (bit_cast(value, word) & mask for value in values)) >> info.nmant
     else:
@@ -43,7 +43,7 @@ def power_of_two(e: Any, like: Any) -> Any:
     if not isinstance(e, Expr):
         return 2.0**e
     info = format_of(like)
-    return bit_cast((e + (info.maxexp - 1)).cast(_WORDS[like.dtype]) << info.nmant, like.dtype)
+    return bit_cast((e + (info.maxexp - 1)).cast(WORDS[like.dtype]) << info.nmant, like.dtype)
 
 
 def reciprocal_size(values: list[Any]) -> Any:

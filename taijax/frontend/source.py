@@ -7,45 +7,68 @@ import builtins
 import contextlib
 import functools
 import inspect
+import linecache
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from taijax.errors import Span, TaichiCompilationError, TaichiNameError
+from taijax.errors import Span, TaichiCompilationError, TaichiSyntaxError
 
 _PACKAGE = Path(__file__).parent.parent
 
 
-@functools.lru_cache(maxsize=32)
-def _definitions(text: str) -> dict[int, ast.FunctionDef]:
-    """A file's functions by first line. Parsing it whole keeps every position as the user sees it."""
-    functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
-    return {min([node.lineno, *(line.lineno for line in node.decorator_list)]): node for node in functions}
+class _File:
+    """Parsing a file whole keeps every position as the user sees it."""
+
+    def __init__(self, text: str) -> None:
+        self.definitions: dict[int, ast.FunctionDef | ast.ClassDef] = {}
+        """By each line of their decorators, and by the line of `def` or `class`."""
+        self.imports: set[str] = set()
+        flags = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        for node in ast.walk(compile(text, "<kernel>", "exec", flags)):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                first = min([node.lineno, *(line.lineno for line in node.decorator_list)])
+                self.definitions.update(dict.fromkeys(range(first, node.lineno + 1), node))
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                names = [node.module or ""] if isinstance(node, ast.ImportFrom) else [x.name for x in node.names]
+                self.imports.update(name.partition(".")[0] for name in names)
+
+
+_parsed = functools.lru_cache(maxsize=32)(_File)
 
 
 class Source:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = inspect.unwrap(function)
-        self.name: str = self.function.__name__
+        if not inspect.isfunction(self.function):
+            raise TaichiSyntaxError(f"a kernel or a func is made from a function, not from {function!r}")
+        self.name: str = self.function.__code__.co_name
         self.file: str = self.function.__code__.co_filename
         self.is_library = Path(self.file).is_relative_to(_PACKAGE)
         # Read now: the file may be edited or deleted before the first call.
-        self.lines: list[str] = []
-        with contextlib.suppress(OSError):
-            self.lines = inspect.findsource(self.function)[0]
+        self.lines = _lines_of(self.file, self.function.__globals__)
+
+    @functools.cached_property
+    def _file(self) -> _File:
+        return _parsed("".join(self.lines))
 
     @functools.cached_property
     def tree(self) -> ast.FunctionDef:
-        tree = _definitions("".join(self.lines)).get(self.function.__code__.co_firstlineno)
-        if tree is None or tree.name != self.name:
+        tree = self._file.definitions.get(self.function.__code__.co_firstlineno)
+        if not isinstance(tree, ast.FunctionDef) or tree.name != self.name:
             raise TaichiCompilationError(
                 f"the source of {self.name} cannot be found in {self.file}; "
                 "a kernel must be written with `def`, in a file or a notebook"
             )
         return tree
+
+    @property
+    def is_quadrants(self) -> bool:
+        """Its file was written for Quadrants, which has a few conventions of its own."""
+        return "quadrants" in self._file.imports
 
     def span(self, node: ast.stmt | ast.expr | ast.arg, caller: Span | None = None) -> Span:
         """Where a node stands. Code from our own library is blamed on the line that called it."""
@@ -65,19 +88,39 @@ class Source:
         return ChainMap(captured, self.function.__globals__, vars(builtins))
 
 
+def _lines_of(file: str, module_names: dict[str, Any]) -> list[str]:
+    linecache.checkcache(file)
+    return linecache.getlines(file, module_names)
+
+
+def _frames_in(module: str) -> Iterator[FrameType]:
+    """The running frames of a module, innermost first."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals.get("__name__") == module:
+            yield frame
+        frame = frame.f_back
+
+
+def definition_of(cls: type) -> list[ast.stmt]:
+    """The body of the class that is being decorated, or nothing if it has no source."""
+    for frame in _frames_in(cls.__module__):
+        file = _parsed("".join(_lines_of(frame.f_code.co_filename, frame.f_globals)))
+        node = file.definitions.get(frame.f_lineno)
+        if isinstance(node, ast.ClassDef) and node.name == cls.__name__:
+            return node.body
+    return []
+
+
 def annotations_of(owner: Any) -> dict[str, Any]:
     """The annotations of what the user is decorating, with strings evaluated where it is being defined."""
     annotations = inspect.get_annotations(owner)
     if not any(isinstance(annotation, str) for annotation in annotations.values()):
         return annotations
-    frame: FrameType = sys._getframe(1)
-    while (
-        frame.f_back
-        and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE)
-        and (frame.f_globals["__name__"] != owner.__module__)
-    ):
-        frame = frame.f_back
+    # A method's annotations may use the names of its class, and of the functions around that.
+    enclosing = owner.__qualname__.replace(".<locals>", "").split(".")[:-1]
+    scopes = [frame.f_locals for frame in _frames_in(owner.__module__) if frame.f_code.co_name in enclosing]
     try:
-        return inspect.get_annotations(owner, locals=frame.f_locals, eval_str=True)
-    except NameError as error:
-        raise TaichiNameError(f"in an annotation of {owner.__name__}: {error}") from None
+        return inspect.get_annotations(owner, locals=dict(ChainMap(*scopes)), eval_str=True)
+    except (NameError, SyntaxError) as error:
+        raise TaichiSyntaxError(f"in an annotation of {owner.__name__}: {error}") from None

@@ -6,18 +6,20 @@ import ast
 from typing import Any
 
 from taijax.errors import Span, TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
-from taijax.frontend import intrinsics, text, typed
+from taijax.frontend import graph, intrinsics, text, typed
+from taijax.frontend.arrays import ArrayParameter, BufferView
 from taijax.frontend.builder import Builder
-from taijax.frontend.expr import Expr, lower
+from taijax.frontend.expr import Expr, declare, lower
 from taijax.frontend.expressions import OPERATORS, Evaluator
-from taijax.frontend.iteration import ArrayParameter, Box, grouped, ndrange
+from taijax.frontend.iteration import Box, grouped, ndrange
 from taijax.frontend.matrix import Matrix
 from taijax.frontend.source import Source
-from taijax.frontend.struct import convert
-from taijax.frontend.variables import copy_to_variables, read, reference
+from taijax.frontend.struct import convert, is_same_type, type_of
+from taijax.frontend.variables import assign, copy_to_variables, read, reference
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import effects
 from taijax.types.compound import resolve
-from taijax.types.scalar import defaults, i32
+from taijax.types.scalar import defaults, i32, u32
 
 _ATOMIC_ASSIGNMENTS = (ast.Add, ast.Sub, ast.BitAnd, ast.BitOr, ast.BitXor)
 
@@ -29,7 +31,7 @@ class Translator(Evaluator):
     def __init__(self, builder: Builder, source: Source, caller: Span | None = None) -> None:
         super().__init__(builder, source, caller)
         self.entry_block = builder.block
-        self.loop: ir.For | ast.While | ir.Block | None = None
+        self.loop: ir.For | ir.While | ast.While | ir.Block | None = None
         """The innermost loop. An unrolled one is known by the block that it is unrolled into."""
         self.result: Any = None
 
@@ -75,27 +77,27 @@ class Translator(Evaluator):
                 return self.unrolled_loop(node)
             case ast.For():
                 self.for_loop(node)
+            case ast.While() if self.is_call_to(graph.do_while, node.test):
+                self.do_while_loop(node)
             case ast.While():
                 self.while_loop(node)
             case ast.Break() | ast.Continue():
                 return self.jump(node)
             case ast.Return():
-                if self.builder.block is not self.entry_block:
-                    raise TaichiSyntaxError("`return` cannot stand inside a run-time `if` or loop")
-                self.result = node.value and self.value(node.value)
+                self.leave(node)
                 return node
+            case ast.With() if all(isinstance(self.value(i.context_expr), graph.Section) for i in node.items):
+                return self.block(node.body)
+            case ast.Delete(targets=[ast.Attribute(attr=name), *_]):
+                raise TaichiSyntaxError(f"member {name!r} cannot be deleted")
             case _:
                 raise TaichiSyntaxError(f"{type(node).__name__} statements are not part of the kernel language")
         return None
 
-    def is_call_to(self, function: Any, node: ast.expr) -> bool:
-        if not isinstance(node, ast.Call):
-            return False
-        name = node.func
-        while isinstance(name, ast.Attribute):
-            name = name.value
-        # Only dotted names that start outside the kernel are sure to emit nothing when evaluated twice.
-        return isinstance(name, ast.Name) and name.id not in self.names and self.place(node.func) is function
+    def leave(self, node: ast.Return) -> None:
+        if self.builder.block is not self.entry_block:
+            raise TaichiSyntaxError("`return` can stand inside a run-time `if` or loop only in a ti.real_func")
+        self.result = node.value and self.value(node.value)
 
     # Assignments
 
@@ -103,11 +105,12 @@ class Translator(Evaluator):
         if node.value is None:
             raise TaichiSyntaxError("an annotated variable needs a value")
         kind, value = resolve(self.value(node.annotation)), self.value(node.value)
-        if not isinstance(node.target, ast.Name) or node.target.id in self.names:
-            declared = getattr(self.place(node.target), "type", kind)
-            if declared != kind:
-                raise TaichiSyntaxError(f"this already has type {declared}, and cannot become {kind}")
-        self.assign(node.target, convert(value, kind))
+        if isinstance(node.target, ast.Name) and node.target.id not in self.names:
+            return self.assign(node.target, convert(value, kind))
+        target = self.place(node.target)
+        if (declared := type_of(target)) is not None and not is_same_type(declared, kind):
+            raise TaichiSyntaxError(f"{ast.unparse(node.target)} has type {declared}, and cannot become {kind}")
+        return assign(target, convert(value, kind))
 
     def augmented_assignment(self, node: ast.AugAssign) -> None:
         target = reference(self.place(node.target))
@@ -131,18 +134,24 @@ class Translator(Evaluator):
         return None
 
     def assertion(self, node: ast.Assert) -> None:
-        """Outside debug mode it is checked for mistakes, then dropped."""
+        """Outside debug mode it is checked for mistakes, and its test runs only if that changes or prints something."""
+        builder = self.builder
+        test: ir.Block = []
         failure: ir.Block = []
-        with self.builder.setting(block=self.builder.block if self.builder.debug else []):
+        with builder.setting(block=test):
             holds = self.condition(node.test, self.value(node.test))
-            with self.builder.setting(block=failure):
-                message = self.value(node.msg) if node.msg else ast.unparse(node.test)
-                self.builder.emit(ir.Fail, ("assertion failed: " + text.describe(message)).message())
-            self.builder.emit(ir.If, holds, [], failure)
+        with builder.setting(block=failure):
+            message = self.value(node.msg) if node.msg else ast.unparse(node.test)
+            builder.emit(ir.Fail, ("assertion failed: " + text.describe(message)).message())
+        done = effects(test)
+        if builder.options.debug or done.writes or done.talks:
+            builder.block += test
+        if builder.options.debug:
+            builder.emit(ir.If, holds, [], failure)
 
     # Loops
 
-    def loop_body(self, loop: ir.For | ast.While | ir.Block, body: list[ast.stmt]) -> Exit:
+    def loop_body(self, loop: ir.For | ir.While | ast.While | ir.Block, body: list[ast.stmt]) -> Exit:
         outer, self.loop = self.loop, loop
         early = self.block(body)
         self.loop = outer
@@ -153,6 +162,8 @@ class Translator(Evaluator):
             if self.loop is not self.builder.block:
                 raise TaichiSyntaxError("a ti.static loop cannot be left under a run-time `if`")
             return node
+        if isinstance(self.loop, ir.While):
+            raise TaichiSyntaxError("a do_while loop cannot `break` or `continue`; clear its flag")
         if isinstance(node, ast.Break) and isinstance(self.loop, ir.For) and self.loop.parallel:
             raise TaichiSyntaxError(
                 "a parallel loop cannot `break`; put ti.loop_config(serialize=True) before it to run it in order"
@@ -161,14 +172,15 @@ class Translator(Evaluator):
         return None
 
     def unrolled_loop(self, node: ast.For) -> Exit:
-        for item in self.value(node.iter):
-            if isinstance(node.target, ast.Name) and isinstance(item, tuple) and self.unrolls_ndrange(node):
-                (item,) = item
-            with self.scope():
-                self.define(node.target, item)
-                early = self.loop_body(self.builder.block, node.body)
-            if isinstance(early, ast.Break | ast.Return):
-                return early if isinstance(early, ast.Return) else None
+        with self.builder.unrolling(self.value(node.iter)) as items:
+            for item in items:
+                if isinstance(node.target, ast.Name) and isinstance(item, tuple) and self.unrolls_ndrange(node):
+                    (item,) = item
+                with self.scope():
+                    self.define(node.target, item)
+                    early = self.loop_body(self.builder.block, node.body)
+                if isinstance(early, ast.Break | ast.Return):
+                    return early if isinstance(early, ast.Return) else None
         return None
 
     def unrolls_ndrange(self, node: ast.For) -> bool:
@@ -183,13 +195,27 @@ class Translator(Evaluator):
             self.loop_body(node, node.body)
         self.builder.emit(ir.While, test, condition, body)
 
+    def do_while_loop(self, node: ast.While) -> None:
+        builder = self.builder
+        if not builder.is_outermost:
+            raise TaichiSyntaxError("a do_while loop cannot stand inside a run-time `if` or another kind of loop")
+        trips = declare("trips", lower(0, u32))
+        test: ir.Block = []
+        with builder.setting(block=test):
+            condition = lower((trips == 0) | self.value(node.test))
+        loop = ir.While(test, condition, [], outermost=True, span=builder.span)
+        with builder.setting(block=loop.body, outermost_block=loop.body, trip_counts=(*builder.trip_counts, trips)):
+            trips.atomic("add", 1)
+            self.loop_body(loop, node.body)
+        builder.block.append(loop)
+
     def for_loop(self, node: ast.For) -> None:
         builder = self.builder
         with self.at(node.iter):
             iterable = self.iterable(node.iter)
             box = iterable.box if isinstance(iterable, grouped) else iterable
-            bounds = tuple((_bound(begin), _bound(end)) for begin, end in box.bounds)
-            if not builder.is_outermost and not isinstance(box, _Range | ndrange | ArrayParameter):
+            bounds = tuple((_bound(begin), _bound(end)) for begin, end in box._box())
+            if not builder.is_outermost and not isinstance(box, _Range | ndrange | ArrayParameter | BufferView):
                 raise TaichiRuntimeError("a loop over a field cannot stand inside a run-time `if` or loop")
         targets = node.target.elts if isinstance(node.target, ast.Tuple | ast.List) else [node.target]
         names = [ast.unparse(target) for target in targets]
@@ -200,9 +226,11 @@ class Translator(Evaluator):
 
         parallel = builder.is_outermost and not builder.serialise_next_loop
         builder.serialise_next_loop = False
-        loop = ir.For(tuple(ir.Index(i32, name) for name in names), bounds, [], parallel, span=builder.span)
+        axes = [ir.Index(i32, name) for name in names]
+        order = box.order if isinstance(box, ndrange) and not parallel else range(len(axes))
+        loop = ir.For(tuple(axes[a] for a in order), tuple(bounds[a] for a in order), [], parallel, span=builder.span)
         with self.scope(), builder.setting(block=loop.body, parallel_loop=loop if parallel else builder.parallel_loop):
-            indices: list[Any] = [Expr(index) for index in loop.indices]
+            indices: list[Any] = [Expr(index) for index in axes]
             if isinstance(box, ndrange):
                 indices = [index.cast(defaults.integer) for index in indices]
             if isinstance(iterable, grouped):
@@ -230,8 +258,7 @@ class _Range(Box):
             raise TaichiSyntaxError("range() takes an end, or a begin and an end, unless it is in ti.static(...)")
         self._bounds = [(args[0] if len(args) == 2 else 0, args[-1])]
 
-    @property
-    def bounds(self) -> list[tuple[Any, Any]]:
+    def _box(self) -> list[tuple[Any, Any]]:
         return self._bounds
 
 

@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from taijax.errors import TaichiSyntaxError, TaichiTypeError, user_facing
 from taijax.frontend import typed
 from taijax.frontend.builder import at_run_time
 from taijax.frontend.expr import NUMBERS, Expr, lower
 from taijax.frontend.matrix import Matrix, cast
-from taijax.frontend.source import annotations_of
-from taijax.types.base import construct
-from taijax.types.compound import StructType, Type
+from taijax.frontend.operand import Operand
+from taijax.frontend.source import annotations_of, definition_of
+from taijax.types.annotations import ArgPackType
+from taijax.types.base import construct, convert_to
+from taijax.types.compound import StructType, Type, checked_names, naming_member
+from taijax.types.scalar import ScalarType
+
+
+class NoSuchMember(TaichiTypeError, AttributeError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])  # A `KeyError` would show its `repr`.
+
+
+def no_such_member(name: object, members: Mapping[str, Any]) -> NoSuchMember:
+    return NoSuchMember(f"there is no member {name!r}; the struct has {', '.join(members)}")
 
 
 class Struct:
     _members: dict[str, Any]
     _struct_type: StructType | None
 
-    def __init__(self, members: Mapping[str, Any] | None = None, /, **named: Any) -> None:
-        given = {**(members or {}), **named}
+    @user_facing
+    def __init__(self, members: Mapping[str, Any] | None = None, /, *others: Any, **named: Any) -> None:
+        if others or not isinstance(members, Mapping | None):
+            raise TaichiSyntaxError("the members of a struct need names: give a dict or keyword arguments")
+        if repeated := [name for name in members or () if name in named]:
+            raise TaichiSyntaxError(f"member {repeated[0]!r} is given twice")
+        given = checked_names({**(members or {}), **named})
         vars(self).update(_members={name: _as_member(x) for name, x in given.items()}, _struct_type=None)
 
     @staticmethod
@@ -34,35 +53,47 @@ class Struct:
         return Struct._of({name: function(name, x) for name, x in self._values().items()}, self._struct_type)
 
     def _values(self) -> dict[str, Any]:
-        return {name: self[name] for name in self._members}
+        return {name: self._get(name) for name in self._members}
 
-    def __getitem__(self, name: str) -> Any:
+    def _get(self, name: str) -> Any:
         return self._members[name]
 
-    def __setitem__(self, name: str, value: Any) -> None:
-        if name not in self._members:
-            raise self._no_member(name)
+    def _set(self, name: str, value: Any) -> None:
         kind = self._struct_type
         self._members[name] = convert(value, kind.members[name]) if kind else _as_member(value)
+
+    def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str) or name not in self._members:
+            raise no_such_member(name, self._members)
+        return self._get(name)
+
+    @user_facing
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name not in self._members:
+            raise no_such_member(name, self._members)
+        with naming_member(name):
+            self._set(name, value)
+
+    def __getattribute__(self, name: str) -> Any:
+        """A member may have the name of a method, such as `keys` or `field`."""
+        if name[0] != "_" and name in self._members:
+            return self._get(name)
+        return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> Any:
         if "_members" not in vars(self):  # Being copied or unpickled.
             raise AttributeError(name)
-        if name in self._members:
-            return self[name]
-        methods = self._struct_type.methods if self._struct_type else {}
-        if name in methods:
-            return methods[name].__get__(self, type(self))
-        if name in ("entries", "keys", "items", "methods"):  # Not properties, which would hide members so named.
-            values = self._values()
-            return {"entries": values, "keys": list(values), "items": values.items(), "methods": methods}[name]
-        raise self._no_member(name)
+        if self._struct_type and name in self._struct_type.methods:
+            return self._struct_type.methods[name].__get__(self, type(self))
+        return self[name]
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self[name] = value
+    __setattr__ = __setitem__
 
-    def _no_member(self, name: str) -> AttributeError:
-        return AttributeError(f"the struct has no member {name!r}; it has {', '.join(self._members)}")
+    @user_facing
+    def __delitem__(self, name: str) -> NoReturn:
+        raise TaichiTypeError(f"member {name!r} cannot be deleted")
+
+    __delattr__ = __delitem__
 
     def __len__(self) -> int:
         return len(self._members)
@@ -70,18 +101,45 @@ class Struct:
     def __iter__(self) -> Any:
         return iter(self._values().values())
 
+    @property
+    def entries(self) -> dict[str, Any]:
+        return self._values()
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._members)
+
+    @property
+    def items(self) -> Any:
+        return self._values().items()
+
+    @property
+    def methods(self) -> dict[str, Any]:
+        return self._struct_type.methods if self._struct_type else {}
+
     def to_dict(self) -> dict[str, Any]:
         def plain(x: Any) -> Any:
-            return x.to_dict() if isinstance(x, Struct) else x.to_list() if isinstance(x, Matrix) else x
+            return Struct.to_dict(x) if isinstance(x, Struct) else x.to_list() if isinstance(x, Matrix) else x
 
         return {name: plain(member) for name, member in self._values().items()}
 
     def __repr__(self) -> str:
-        return str(self.to_dict())
+        return str(Struct.to_dict(self))
+
+    def _conforms_to(self, kind: StructType) -> bool:
+        """For `isinstance`. A struct without a type needs only members of the right shape and kind of number."""
+        if self._struct_type:
+            return is_same_type(self._struct_type, kind)
+        return list(self._members) == list(kind.members) and all(map(_could_be, self, kind.members.values()))
 
     @staticmethod
+    @user_facing
     def field(members: Mapping[str, Any], shape: Any = None, **options: Any) -> Any:
         return StructType(members, options.pop("methods", None)).field(shape, **options)
+
+
+class ArgPack(Struct):
+    """Several arguments of a kernel as one. Unlike a struct's, its members may be arrays and fields."""
 
 
 def _as_member(value: Any) -> Any:
@@ -90,38 +148,84 @@ def _as_member(value: Any) -> Any:
     return Matrix(value) if isinstance(value, list | tuple) else value
 
 
+def _could_be(value: Any, kind: Any) -> bool:
+    if isinstance(kind, StructType):
+        return isinstance(value, Struct) and value._conforms_to(kind)
+    if isinstance(value, Operand) and value.ndim:
+        return bool(value.get_shape() == kind.shape)
+    is_float = value.dtype.is_float if isinstance(value, Expr) else not hasattr(value, "__index__")
+    return isinstance(value, (Expr, *NUMBERS)) and isinstance(kind, ScalarType) and is_float == kind.is_float
+
+
+def type_of(value: Any) -> Type | StructType | None:
+    """Of a run-time value, or a struct of them."""
+    if isinstance(value, Struct):
+        members = {name: type_of(member) for name, member in value._values().items()}
+        return None if None in members.values() else StructType(members)
+    return value.type if isinstance(value, Expr) else None
+
+
+def is_same_type(a: Type | StructType, b: Type | StructType) -> bool:
+    """Methods do not count."""
+    if isinstance(a, StructType) and isinstance(b, StructType):
+        return list(a.members) == list(b.members) and all(map(is_same_type, a.members.values(), b.members.values()))
+    return a == b
+
+
 def members_for(names: Mapping[str, Any], value: Any) -> dict[str, Any]:
     """The members of `value`, which must be a struct or a dict with just these names."""
     members = value._values() if isinstance(value, Struct) else value
-    if not isinstance(members, dict) or members.keys() != names.keys():
-        given = f"members {', '.join(members)}" if isinstance(members, dict) else repr(value)
-        raise TaichiTypeError(f"a struct with members {', '.join(names)} is needed here, not {given}")
-    return members
+    wanted = f"a struct with members {', '.join(names)} is needed here"
+    if not isinstance(members, Mapping):
+        raise TaichiTypeError(f"{wanted}, not {value!r}")
+    if members.keys() != names.keys():
+        missing = [f"{name!r} is missing" for name in names if name not in members]
+        extra = [f"{name!r} is not one of them" for name in members if name not in names]
+        raise TaichiTypeError(f"{wanted}, but {' and '.join(missing + extra)}")
+    return dict(members)
 
 
 def convert(value: Any, kind: Type | StructType) -> Any:
     """A copy of the value with the given type. For a struct, a bare number or tensor is its first member."""
     if isinstance(kind, StructType):
-        if isinstance(value, (*NUMBERS, Expr)):
-            return kind(value)
-        members = members_for(kind.members, value)
-        return Struct._of({name: convert(members[name], t) for name, t in kind.members.items()}, kind)
+        return kind(value) if isinstance(value, (*NUMBERS, Expr)) else _converted_struct(kind, value)
     if at_run_time():
         return Expr(typed.convert(lower(value), kind))
+    if not kind.shape and not isinstance(value, NUMBERS) and getattr(value, "ndim", None) != 0:
+        raise TaichiTypeError(f"a value of type {kind} is needed here, not {value!r}")
     return kind(value) if kind.shape else cast(value, kind)
+
+
+@convert_to.register(StructType)
+def _converted_struct(kind: StructType, value: Any) -> Struct:
+    given, members = members_for(kind.members, value), {}
+    for name, member in kind.members.items():
+        with naming_member(name):
+            members[name] = convert(given[name], member)
+    return Struct._of(members, kind)
+
+
+def _by_name(names: Mapping[str, Any], args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+    if len(args) > len(names):
+        raise TaichiSyntaxError(f"{len(args)} values were given for the members {', '.join(names)}")
+    given = dict(zip(names, args))
+    for name in named:
+        if name in given:
+            raise TaichiSyntaxError(f"member {name!r} is given twice")
+        if name not in names:
+            raise TaichiSyntaxError(no_such_member(name, names).cause)
+    return given | named
 
 
 @construct.register(StructType)
 def _struct(kind: StructType, /, *args: Any, **named: Any) -> Struct:
     """Members that are left out are zero."""
-    if len(args) > len(kind.members):
-        raise TaichiSyntaxError(f"{kind} has {len(kind.members)} members, but {len(args)} were given")
-    given = dict(zip(kind.members, args))
-    for name in named:
-        if name in given or name not in kind.members:
-            raise TaichiSyntaxError(f"member {name!r} is {'given twice' if name in given else f'not in {kind}'}")
-    given |= named
-    return Struct._of({name: convert(given.get(name, 0), t) for name, t in kind.members.items()}, kind)
+    return _converted_struct(kind, dict.fromkeys(kind.members, 0) | _by_name(kind.members, args, named))
+
+
+@construct.register(ArgPackType)
+def _argpack(kind: ArgPackType, /, *args: Any, **named: Any) -> ArgPack:
+    return ArgPack(members_for(kind.members, _by_name(kind.members, args, named)))
 
 
 @user_facing
@@ -130,6 +234,9 @@ def dataclass(cls: type) -> StructType:
     members = annotations_of(cls)
     if defaulted := [name for name in members if hasattr(cls, name)]:
         raise TaichiSyntaxError(f"member {defaulted[0]!r} of a ti.dataclass cannot have a default value")
+    written = Counter(ast.unparse(s.target) for s in definition_of(cls) if isinstance(s, ast.AnnAssign))
+    if repeated := [name for name, count in written.items() if count > 1]:
+        raise TaichiSyntaxError(f"member {repeated[0]!r} of {cls.__name__} is declared twice")
     methods = {
         name: method
         for name in dir(cls)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import string
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from taijax.errors import TaichiSyntaxError, TaichiTypeError
 from taijax.frontend.builder import current
-from taijax.frontend.expr import NUMBERS, lower
+from taijax.frontend.expr import NUMBERS, Expr, lower
+from taijax.frontend.matrix import is_run_time
 from taijax.frontend.operand import Operand
 from taijax.frontend.struct import Struct
 from taijax.ir import nodes as ir
-from taijax.types.scalar import ScalarType, f64
+from taijax.types.scalar import ScalarType, f64, i64, u1, u64
 
 _PRINTF = re.compile(r"(?P<flags>[-+ #0]*)(?P<width>\d*)(?:\.(?P<digits>\d*))?[hl]*(?P<kind>[diuoxXeEfFgG]?)")
 
@@ -35,7 +39,8 @@ class Text:
 
 
 def _join(separator: str, parts: list[Text]) -> Text:
-    return Text(describe(separator).template.join(p.template for p in parts), sum((p.values for p in parts), ()))
+    values = tuple(value for part in parts for value in part.values)
+    return Text(describe(separator).template.join(p.template for p in parts), values)
 
 
 def describe(value: Any, spec: str = "") -> Text:
@@ -52,39 +57,53 @@ def describe(value: Any, spec: str = "") -> Text:
 
 
 def interpolate(value: Any, spec: str) -> Text:
-    """A gap in an f-string. Unlike `print`, it leaves a Python number to Python."""
-    return describe(format(value, spec)) if isinstance(value, NUMBERS) else describe(value, spec)
+    """A gap in an f-string or in `format()`. A Python number is left to Python, unless the spec is printf's."""
+    if isinstance(value, NUMBERS) and not (spec and _printf(spec, _widened(value).type.dtype)):
+        return describe(format(value, spec))
+    return describe(Expr(_widened(value)) if isinstance(value, NUMBERS) else value, spec)
+
+
+def _widened(number: Any) -> ir.Value:
+    return lower(number, f64 if isinstance(number, float | np.floating) else i64 if number <= i64.highest else u64)
+
+
+def _printf(spec: str, dtype: ScalarType) -> re.Match[str] | None:
+    found = _PRINTF.fullmatch(spec)
+    kinds = "eEfFgG" if dtype.is_float else "di" if dtype.is_signed else "diuoxX" if dtype is u1 else "uoxX"
+    return found if found and found["kind"] in kinds else None
 
 
 def _python_spec(spec: str, dtype: ScalarType) -> str:
     """Taichi takes printf's specifications, which differ a little from Python's."""
-    found = _PRINTF.fullmatch(spec)
-    kind = found and (found["kind"] or ("f" if dtype.is_float else "d"))
-    if not found or not kind or dtype.is_float != (kind in "eEfFgG"):
+    if not (found := _printf(spec, dtype)):
         raise TaichiTypeError(f"a value of type {dtype} cannot be formatted with {spec!r}")
-    flags, width, digits = found["flags"], found["width"], found["digits"]
+    flags, width, digits, kind = found.groups()
     if not dtype.is_float and digits:
         flags, width = flags + "0", digits
     sign = "+" if "+" in flags else " " if " " in flags else ""
     layout = "<" * ("-" in flags) + sign + "#" * ("#" in flags) + "0" * ("0" in flags and "-" not in flags) + width
     if not dtype.is_float:
         return layout + ("d" if kind in "iu" else kind)
-    return f"{layout}.{(12 if dtype is f64 and not spec else 6) if digits is None else digits or 0}{kind}"
+    return f"{layout}.{(12 if dtype is f64 and not spec else 6) if digits is None else digits or 0}{kind or 'f'}"
 
 
 def format_string(template: str, /, *args: Any, **kwargs: Any) -> Text:
     """`template.format(...)`."""
-    text, formatter, next_position = Text(), string.Formatter(), 0
-    for literal, name, spec, _ in formatter.parse(template):
+    text, formatter, positions = Text(), string.Formatter(), itertools.count()
+    used: set[int | str] = set()
+    for literal, name, spec, conversion in formatter.parse(template):
         text += literal
-        if name == "":
-            name, next_position = str(next_position), next_position + 1
-        if name is not None:
-            try:
-                value = formatter.get_field(name, args, kwargs)[0]
-            except LookupError:
-                raise TaichiSyntaxError(f"format() was given nothing for {{{name}}}") from None
-            text += interpolate(value, spec or "")
+        if name is None:
+            continue
+        try:
+            value, key = formatter.get_field(name or str(next(positions)), args, kwargs)
+        except LookupError:
+            raise TaichiSyntaxError(f"format() was given nothing for {{{name}}}") from None
+        used.add(key)
+        text += interpolate(value if is_run_time(value) else formatter.convert_field(value, conversion), spec or "")
+    last = max((key for key in used if isinstance(key, int)), default=-1)
+    if unused := [*range(last + 1, len(args)), *(name for name in kwargs if name not in used)]:
+        raise TaichiSyntaxError(f"format() has no gap for its argument {unused[0]!r}")
     return text
 
 

@@ -11,10 +11,11 @@ from taijax.errors import TaichiIndexError, TaichiTypeError
 from taijax.frontend.builder import current
 from taijax.ir import nodes as ir
 from taijax.ir.ops import OPS, Typing
-from taijax.types.compound import TensorType, Type, shaped
-from taijax.types.scalar import ScalarType, defaults, f32, i32, promote, u1
+from taijax.types.compound import Type, shaped, tensor
+from taijax.types.scalar import ScalarType, defaults, f32, f64, i32, promote, u1
 
 _SYMBOLS = {"and": "&", "or": "|", "xor": "^", "invert": "~", "shl": "<<", "shr": ">>"}
+_SMALLEST_NORMAL = {f32: 2.0**-126, f64: 2.0**-1022}  # Taichi and XLA flush what is smaller, except in f16.
 
 
 def literal(value: float, dtype: ScalarType | None = None) -> ir.Const:
@@ -22,7 +23,8 @@ def literal(value: float, dtype: ScalarType | None = None) -> ir.Const:
     if dtype is None:
         dtype = u1 if isinstance(value, bool) else defaults.integer if isinstance(value, int) else defaults.real
     if dtype.is_float:
-        return ir.Const(dtype, dtype.round(value))
+        rounded = dtype.round(value)
+        return ir.Const(dtype, rounded * 0.0 if abs(rounded) < _SMALLEST_NORMAL.get(dtype, 0) else rounded)
     if not dtype.lowest <= value <= dtype.highest:
         raise TaichiTypeError(f"the integer {value} does not fit in {dtype}; give it a type, as in ti.i64(...)")
     return ir.Const(dtype, int(value))
@@ -91,7 +93,8 @@ def operate(op: str, *operands: ir.Value) -> ir.Value:
         dtype = common_dtype(operands[1:])
         return _apply(op, dtype, truth(operands[0]), *(cast(arm, dtype) for arm in operands[1:]))
     if op == "pow" and not dtypes[1].is_float:
-        if isinstance(operands[1], ir.Const) and operands[1].value < 0 and not dtypes[0].is_float:
+        is_negative = isinstance(operands[1], ir.Const) and operands[1].value < 0
+        if is_negative and not dtypes[0].is_float and not current().options.debug:  # Debug mode waits until it runs.
             raise TaichiTypeError("an integer cannot be raised to a negative power")
         return _apply("powi", dtypes[0], *operands)
     if op == "raw_div" and any(dtype.is_float for dtype in dtypes):
@@ -118,7 +121,7 @@ def _matmul(left: ir.Value, right: ir.Value) -> ir.Value:
 
 def compose(scalars: Sequence[ir.Value], shape: tuple[int, ...]) -> ir.Value:
     dtype = common_dtype(scalars)
-    return current().emit(ir.Compose, TensorType(shape, dtype), tuple(cast(x, dtype) for x in scalars))
+    return current().emit(ir.Compose, tensor(shape, dtype), tuple(cast(x, dtype) for x in scalars))
 
 
 def component(kind: Type, at: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
@@ -130,9 +133,9 @@ def component(kind: Type, at: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
     return indices
 
 
-def extract(tensor: ir.Value, at: Sequence[ir.Value]) -> ir.Value:
-    indices = component(tensor.type, at)
+def extract(whole: ir.Value, at: Sequence[ir.Value]) -> ir.Value:
+    indices = component(whole.type, at)
     known = [int(value.value) for value in indices if isinstance(value, ir.Const)]
-    if isinstance(tensor, ir.Compose) and len(known) == len(indices):
-        return tensor.components[np.ravel_multi_index(known, tensor.type.shape)]
-    return current().emit(ir.Extract, tensor.type.dtype, tensor, indices)
+    if isinstance(whole, ir.Compose) and len(known) == len(indices):
+        return whole.components[np.ravel_multi_index(known, whole.type.shape)]
+    return current().emit(ir.Extract, whole.type.dtype, whole, indices)

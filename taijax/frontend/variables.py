@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from taijax.errors import TaichiSyntaxError, TaichiTypeError
 from taijax.frontend import typed
 from taijax.frontend.builder import current
@@ -13,7 +15,7 @@ from taijax.frontend.iteration import Box
 from taijax.frontend.operand import Operand
 from taijax.frontend.struct import Struct, members_for
 from taijax.ir import nodes as ir
-from taijax.types.compound import shaped
+from taijax.types.compound import naming_member, shaped
 
 
 def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
@@ -36,14 +38,20 @@ def read(value: Any) -> Any:
 
 def copy_to_variables(name: str, value: Any) -> Any:
     """Give each number and tensor in the value a new local. Other Python objects stay as they are."""
-    return _map_leaves(lambda x: declare(name, lower(x)) if isinstance(x, (Operand, *NUMBERS)) else x, value)
+
+    def copy(leaf: Any) -> Any:
+        is_number = isinstance(leaf, NUMBERS) or (isinstance(leaf, np.ndarray) and not leaf.shape)
+        return declare(name, lower(leaf)) if is_number or isinstance(leaf, Operand) else leaf
+
+    return _map_leaves(copy, value)
 
 
 def assign(target: Any, value: Any) -> None:
     if isinstance(target, Struct):
         members = members_for(target._members, value)
         for name, member in target._members.items():
-            assign(member, members[name])
+            with naming_member(name):
+                assign(member, members[name])
     elif isinstance(target, list | tuple):
         for item, part in zip(target, unpack(value, len(target))):
             assign(item, part)

@@ -14,17 +14,27 @@ def blocks(statement: ir.Statement) -> tuple[ir.Block, ...]:
             return statement.then, statement.otherwise
         case ir.While():
             return statement.test, statement.body
-        case ir.For():
+        case ir.For() | ir.Routine():
             return (statement.body,)
     return ()
 
 
 def walk(block: Iterable[ir.Statement]) -> Iterator[ir.Statement]:
     """Every statement of a block, nested ones included, in source order."""
+    pending = list(block)[::-1]
+    while pending:
+        statement = pending.pop()
+        yield statement
+        for inner in reversed(blocks(statement)):
+            pending += reversed(inner)
+
+
+def outermost(block: ir.Block) -> Iterator[ir.Statement]:
+    """The statements of a kernel that stand where a parallel loop may."""
     for statement in block:
         yield statement
-        for inner in blocks(statement):
-            yield from walk(inner)
+        if isinstance(statement, ir.While) and statement.outermost:
+            yield from outermost(statement.body)
 
 
 def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
@@ -38,6 +48,8 @@ def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
             return left, right
         case ir.Load(place=place):
             return *place.index, *place.component
+        case ir.Atomic(place=place, operand=value, expected=ir.Value() as expected):
+            return *place.index, *place.component, value, expected
         case ir.Store(place=place, value=value) | ir.Atomic(place=place, operand=value):
             return *place.index, *place.component, value
         case ir.Declare(value=value) | ir.If(condition=value) | ir.While(condition=value):
@@ -47,6 +59,28 @@ def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
         case ir.Print(message=message) | ir.Fail(message=message):
             return message.values
     return ()
+
+
+def defined(statement: ir.Statement) -> tuple[ir.Value | ir.Var, ...]:
+    """The values and locals that a statement brings into being itself."""
+    match statement:
+        case ir.Instruction():
+            return (statement,)
+        case ir.Declare():
+            return (statement.var,)
+        case ir.For():
+            return statement.indices
+    return ()
+
+
+def mentioned(statement: ir.Statement) -> tuple[ir.Value | ir.Root, ...]:
+    """The values, locals and buffers that a statement uses itself."""
+    match statement:
+        case ir.Load() | ir.Store() | ir.Atomic():
+            return statement.place.root, *operands(statement)
+        case ir.Extent():
+            return (statement.buffer,)
+    return operands(statement)
 
 
 def used_values(kernel: ir.Kernel) -> set[ir.Value]:

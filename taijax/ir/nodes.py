@@ -143,6 +143,8 @@ class Atomic(Instruction):
     op: str
     place: Place
     operand: Value
+    expected: Value | None = None
+    """Makes an "exchange" happen only where the old content equals this."""
 
 
 # Other statements
@@ -174,6 +176,8 @@ class While(Statement):
     test: Block
     condition: Value
     body: Block
+    outermost: bool = False
+    """Its body may hold parallel loops, as the kernel's own does, and no jump leaves it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +198,36 @@ class Break(Statement):
 @dataclass(frozen=True, eq=False)
 class Continue(Statement):
     pass
+
+
+@dataclass(frozen=True, eq=False)
+class Routine(Statement):
+    """The body of a `real_func`, in the place of its call. Arguments and results pass through locals around it."""
+
+    name: str
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Return(Statement):
+    """Leaves the innermost routine."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recurse(Statement):
+    """Runs the enclosing routine of this name again, with values and locals of its own, and then goes on."""
+
+    name: str
+    limit: int
+    """How many of these may be running at once in one iteration."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fault(Statement):
+    """To reach it is undefined. It stands where the frontend has left out an access that would be."""
+
+    cause: str
+    is_read: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,8 +76,11 @@ OPS = {
     ]
 }
 
-ATOMIC_OPS = frozenset({"add", "mul", "min", "max", "and", "or", "xor"})
-"""The ops that an `Atomic` may use. All are associative and commutative; `-=` adds the negation."""
+ATOMIC_OPS = {
+    **{name: OPS[name].domain for name in ("add", "mul", "min", "max", "and", "or", "xor")},
+    "exchange": Domain.ANY,
+}
+"""What an `Atomic` may do. An exchange just stores; the rest are associative and commutative. `-=` adds a negation."""
 
 DIVISIONS = frozenset({"floordiv", "mod", "raw_div", "raw_mod"})
 """The ops for which an integer divisor of zero is undefined."""

@@ -53,12 +53,19 @@ class _Printer:
             case ir.While():
                 yield "test:"
                 yield from self.block(s.test)
-                yield f"while {self.name(s.condition)}:"
+                yield f"{'outermost ' * s.outermost}while {self.name(s.condition)}:"
                 yield from self.block(s.body)
             case ir.For():
                 box = " x ".join(f"[{self.names(pair)})" for pair in s.bounds)
                 yield f"{'parallel ' * s.parallel}for {self.names(s.indices)} in {box}:"
                 yield from self.block(s.body)
+            case ir.Routine():
+                yield f"routine {s.name}:"
+                yield from self.block(s.body)
+            case ir.Recurse():
+                yield f"recurse into {s.name}, at most {s.limit} deep"
+            case ir.Fault():
+                yield f"{'read ' * s.is_read}fault {s.cause!r}"
             case ir.Print() | ir.Fail():
                 yield f"{type(s).__name__.lower()} {s.message.template!r} ({self.names(s.message.values)})"
             case _:
@@ -79,5 +86,6 @@ class _Printer:
             case ir.Load():
                 return f"load {self.place(s.place)}"
             case ir.Atomic():
-                return f"atomic {s.op} {self.place(s.place)}, {self.name(s.operand)}"
+                condition = f" if {self.name(s.expected)}" if s.expected else ""
+                return f"atomic {s.op} {self.place(s.place)}, {self.name(s.operand)}{condition}"
         raise TypeError(s)

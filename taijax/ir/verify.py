@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from taijax.errors import TaichiSyntaxError
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import operands
+from taijax.ir.analysis import mentioned, operands
 from taijax.ir.ops import ATOMIC_OPS, OPS
 from taijax.types.scalar import i32, u1
 
@@ -16,9 +18,33 @@ class MalformedIR(Exception):
 def verify(kernel: ir.Kernel) -> None:
     verifier = _Verifier({*kernel.arguments, *kernel.buffers})
     for statement in kernel.body:
-        verifier.statement(statement, loop=None, outermost=True)
+        verifier.statement(statement, _Position(outermost=True))
     if not all(verifier.sees(value) and not value.type.shape for value in kernel.results):
         raise MalformedIR(f"{kernel.name} returns something that is not a scalar in scope")
+
+
+class _Position(NamedTuple):
+    outermost: bool = False
+    loop: ir.For | ir.While | None = None
+    """The one that a jump would leave."""
+    routines: tuple[str, ...] = ()
+
+    def inside(self, loop: ir.For | ir.While | None) -> _Position:
+        return _Position(False, loop, self.routines)
+
+    def admits(self, statement: ir.Statement) -> bool:
+        match statement:
+            case ir.For(parallel=True) | ir.While(outermost=True):
+                return self.outermost
+            case ir.Break():
+                return self.loop is not None and not (isinstance(self.loop, ir.For) and self.loop.parallel)
+            case ir.Continue():
+                return self.loop is not None
+            case ir.Return():
+                return bool(self.routines)
+            case ir.Recurse():
+                return statement.name in self.routines
+        return True
 
 
 class _Verifier:
@@ -28,24 +54,21 @@ class _Verifier:
     def sees(self, name: object) -> bool:
         return isinstance(name, ir.Const) or name in self.visible
 
-    def block(self, block: ir.Block, loop: ir.Statement | None, then_uses: ir.While | None = None) -> None:
+    def block(self, block: ir.Block, position: _Position, then_uses: ir.While | None = None) -> None:
         for statement in block:
-            self.statement(statement, loop, outermost=False)
+            self.statement(statement, position)
         if then_uses:
             self.check_scope(then_uses)
         self.visible -= {s.var if isinstance(s, ir.Declare) else s for s in block}
 
     def check_scope(self, statement: ir.Statement) -> None:
-        names: list[object] = [*operands(statement)]
-        if isinstance(statement, ir.Load | ir.Store | ir.Atomic):
-            names.append(statement.place.root)
-        if not all(map(self.sees, names)):  # Users can smuggle one out, in a Python list.
+        if not all(map(self.sees, mentioned(statement))):  # Users can smuggle one out, in a Python list.
             raise TaichiSyntaxError("this uses a value outside the block that computed it", statement.span)
 
-    def statement(self, statement: ir.Statement, loop: ir.Statement | None, outermost: bool) -> None:
+    def statement(self, statement: ir.Statement, position: _Position) -> None:
         if not isinstance(statement, ir.While):
             self.check_scope(statement)
-        if not _well_typed(statement) or not _well_placed(statement, loop, outermost):
+        if not _well_typed(statement) or not position.admits(statement):
             raise MalformedIR(statement.span.explain(f"malformed {type(statement).__name__}"))
         match statement:
             case ir.Instruction():
@@ -53,26 +76,17 @@ class _Verifier:
             case ir.Declare():
                 self.visible.add(statement.var)
             case ir.If():
-                self.block(statement.then, loop)
-                self.block(statement.otherwise, loop)
+                self.block(statement.then, position.inside(position.loop))
+                self.block(statement.otherwise, position.inside(position.loop))
             case ir.While():
-                self.block(statement.test, None, then_uses=statement)
-                self.block(statement.body, statement)
+                self.block(statement.test, position.inside(None), then_uses=statement)
+                self.block(statement.body, position if statement.outermost else position.inside(statement))
             case ir.For():
                 self.visible.update(statement.indices)
-                self.block(statement.body, statement)
+                self.block(statement.body, position.inside(statement))
                 self.visible.difference_update(statement.indices)
-
-
-def _well_placed(statement: ir.Statement, loop: ir.Statement | None, outermost: bool) -> bool:
-    match statement:
-        case ir.For(parallel=True):
-            return outermost
-        case ir.Break():
-            return loop is not None and not (isinstance(loop, ir.For) and loop.parallel)
-        case ir.Continue():
-            return loop is not None
-    return True
+            case ir.Routine():
+                self.block(statement.body, _Position(routines=(*position.routines, statement.name)))
 
 
 def _are_indices(values: tuple[ir.Value, ...], count: int) -> bool:
@@ -103,7 +117,9 @@ def _well_typed(s: ir.Statement) -> bool:
         case ir.Load():
             return _addresses(s.place) and s.type == s.place.type
         case ir.Atomic():
-            allowed = s.op in ATOMIC_OPS and OPS[s.op].domain.admits(s.type.dtype)
+            allowed = s.op in ATOMIC_OPS and ATOMIC_OPS[s.op].admits(s.type.dtype)
+            if s.expected:
+                allowed = s.op == "exchange" and s.expected.type == s.type and not s.type.dtype.is_float
             return allowed and _addresses(s.place) and s.type == s.place.type == s.operand.type
         case ir.Store():
             return _addresses(s.place) and s.value.type == s.place.type

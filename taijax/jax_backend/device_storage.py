@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,6 +24,18 @@ _LAUNCHES_PER_TRANSFER = 8  # `device_put` takes as long as handing a small host
 @functools.partial(jax.jit, donate_argnums=0)
 def _edited(plane: Array, index: tuple[Array, ...], values: Array) -> Array:
     return plane.at[index].set(values)
+
+
+# A launch overwrites its planes, so these two must copy, as `jit` does unless it can hand back an argument itself.
+@functools.partial(jax.jit, static_argnums=1)
+def _joined(planes: list[Array], shape: tuple[int, ...]) -> Array:
+    return jnp.stack(planes, axis=-1).reshape(shape)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _split(array: Array, layout: Layout) -> list[Array]:
+    columns = array.reshape(*layout.plane_shape, layout.plane_count)
+    return [columns[..., k] for k in range(layout.plane_count)]
 
 
 class DeviceStorage:
@@ -75,6 +88,13 @@ class DeviceStorage:
 
     def from_numpy(self, array: NDArray[Any]) -> None:
         self._hold(self.layout.split(array))
+
+    def to_jax(self) -> Array:
+        return _joined(self.planes(), self.shape + self.layout.element.shape)
+
+    def from_jax(self, array: Array) -> None:
+        self._edits = {}
+        self.replace(_split(jax.device_put(array, self._device), self.layout))
 
     def planes(self) -> list[Array]:
         """For a launch."""

@@ -80,19 +80,20 @@ class Engine(ABC):
             planes[update.plane] = self.put(planes[update.plane], update)
 
     def exchange(self, plane: Array, update: Update) -> tuple[Array, Array]:
-        """Apply an atomic update, and also give what each lane found there.
+        """Apply an update, and also give what each lane found there.
 
         Lanes are sorted by address, and a scan over each run of equal addresses plays them in turn.
         """
-        assert update.op
         xp, op, count = self.xp, update.op, update.address.size
         address = xp.where(update.enabled, update.address, np.int32(-1))
         order = xp.argsort(address, stable=True)
         address, total = address[order], xp.asarray(update.value)[order]
-        for distance in (1 << step for step in range((count - 1).bit_length())):
+        distance = 1
+        while op and distance < count:
             same = address[distance:] == address[:-distance]
             earlier = xp.where(same, total[:-distance], identity(op, from_numpy(total.dtype)))
             total = xp.concatenate([total[:distance], combine(op, earlier, total[distance:])])
+            distance *= 2
         initial = self.gather(plane, address)
         after = combine(op, initial, total)
         is_last = xp.append(address[1:] != address[:-1], True)

@@ -11,11 +11,12 @@ from taijax.ir.ops import DIVISIONS
 from taijax.jax_backend.address import Address
 from taijax.jax_backend.engine import Engine
 from taijax.jax_backend.lane_ops import Array, namespace
-from taijax.jax_backend.lanes import TRUE, Lanes, apply, constant, select
+from taijax.jax_backend.lanes import FALSE, TRUE, Lanes, apply, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.masks import Masks
 from taijax.jax_backend.memory import Memory, candidates, pick
 from taijax.jax_backend.reports import NO_FAULT, Reports
+from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.schedule import Planner
 from taijax.jax_backend.tile import Tile
 from taijax.types.compound import Type
@@ -68,9 +69,13 @@ class Machine:
                 self.masks = self.masks.after_jump(isinstance(s, ir.Break))
             case ir.Print() | ir.Fail():
                 self.say(s)
+            case ir.Fault() if self.debug or not s.is_read:
+                self.require(FALSE, s.cause, s.span)
 
     def declare(self, s: ir.Declare) -> None:
-        if s.var in self.planner.tables:
+        if isinstance(s.var, Stack):
+            self.reserve(s.var)
+        elif s.var in self.planner.tables:
             self.spill(s.var, self.value(s.value))
         else:
             self.registers[s.var], self.declared_at[s.var] = self.value(s.value), len(self.masks.frames)
@@ -85,6 +90,10 @@ class Machine:
         xp = self.engine.xp
         self.memory.attach(var, layout, [xp.array(xp.broadcast_to(column, shape)) for column in columns])
 
+    def reserve(self, stack: Stack) -> None:
+        layout = Layout(self.tile.sizes, stack.type, is_stacked=True)
+        self.memory.attach(stack, layout, [self.engine.xp.zeros(layout.plane_shape, stack.type.dtype.numpy)])
+
     def say(self, s: ir.Print | ir.Fail) -> None:
         mask = self.tile.spread(self.masks.active)
         values = (lanes.data for lanes in self.scalars(s.message.values))
@@ -96,9 +105,8 @@ class Machine:
         match s:
             case ir.Apply():
                 columns = [[*self.value(x)] * (s.type.size // x.type.size) for x in s.operands]
-                if s.op in DIVISIONS and not s.type.dtype.is_float:
-                    for divisor in columns[1]:
-                        self.require(~divisor.equals(0), "integer division by zero", s.span)
+                if not s.type.dtype.is_float:
+                    self.check_integer_op(s, columns[-1])
                 return [apply(s.op, *row, result=s.type.dtype) for row in zip(*columns)]
             case ir.Load():
                 return self.load(s)
@@ -106,8 +114,10 @@ class Machine:
                 return self.scalars(s.components)
             case ir.Extract():
                 return [self.extract(self.value(s.tensor), s.tensor.type, s.component, s.span)]
+            case ir.Atomic(expected=ir.Value() as expected):
+                return self.compare_and_swap(s, self.value(expected), self.value(s.operand))
             case ir.Atomic():
-                return self.write(s, s.op, self.value(s.operand))
+                return self.write(s, None if s.op == "exchange" else s.op, self.value(s.operand))
             case ir.MatMul():
                 return _product(self.value(s.left), self.value(s.right), inner=s.right.type.shape[0])
             case ir.Extent(axis=0) if s.buffer in self.lengths:
@@ -115,6 +125,13 @@ class Machine:
             case ir.Extent():
                 return [constant(self.memory.layouts[s.buffer].shape[s.axis])]
         raise TypeError(s)
+
+    def check_integer_op(self, s: ir.Apply, last_operand: Components) -> None:
+        for operand in last_operand:
+            if s.op in DIVISIONS:
+                self.require(~operand.equals(0), "integer division by zero", s.span)
+            elif s.op == "powi" and self.debug:
+                self.require(operand >= 0, "an integer cannot be raised to a negative power", s.span)
 
     # Places
 
@@ -133,7 +150,8 @@ class Machine:
             index = [self.tile.position(self.engine, axis) for axis in range(len(self.tile.sizes))]
         address = self.memory.address(place.root, index, self.tile)
         if is_checked and place.root in self.lengths:
-            self.require(address.inside & (index[0] < self.lengths[place.root]), "an index is outside the array", span)
+            is_inside = address.inside & (address.coordinates[0] < self.lengths[place.root])
+            self.require(is_inside, "an index is outside the array", span)
         elif is_checked:
             self.require(address.inside, f"an index is outside shape {address.shape}", span)
         return address
@@ -142,13 +160,22 @@ class Machine:
         (component,) = self.components(kind, at, span, self.debug)
         return pick(component, kind.size, kind.dtype, whole.__getitem__)
 
-    def load(self, s: ir.Load) -> Components:
+    def load(self, s: ir.Load | ir.Atomic) -> Components:
         root, at = s.place.root, s.place.component
         if root in self.registers:
             return [self.extract(self.registers[root], root.type, at, s.span)] if at else self.registers[root]
         element = self.element(s.place, s.span, self.debug)
         components = self.components(root.type, at, s.span, self.debug)
         return [self.memory.load(root, element, component) for component in components]
+
+    def compare_and_swap(self, s: ir.Atomic, expected: Components, desired: Components) -> Components:
+        root = s.place.root
+        if root in self.registers:
+            old = self.load(s)
+            return self.write(s, None, [select(x.equals(y), new, x) for x, y, new in zip(old, expected, desired)])
+        element, mask = self.element(s.place, s.span, True), self.masks.active
+        swaps = zip(self.components(root.type, s.place.component, s.span, True), expected, desired)
+        return [self.memory.compare_and_swap(root, element, k, mask, x, new) for k, x, new in swaps]
 
     def write(self, s: ir.Store | ir.Atomic, op: str | None, values: Components) -> Components:
         """Gives the old contents, if anything uses them."""

@@ -124,6 +124,16 @@ class Memory:
         self.planes[key], old = self.engine.exchange(self.plane(key), update)
         return Lanes(old.reshape(tile.shape), dtype)
 
+    def compare_and_swap(
+        self, root: ir.Root, element: Address, component: Lanes, mask: Lanes, expected: Lanes, desired: Lanes
+    ) -> Lanes:
+        """Lanes that would change nothing go first. Of the others at an address, the first wins."""
+        initial = self.load(root, element, component)
+        contends = mask & initial.equals(expected) & ~initial.equals(desired)
+        wins = contends & self.write(root, element, component, contends, None, desired, keep_old=True).equals(initial)
+        self.write(root, element, component, wins, None, desired, keep_old=False)
+        return select(contends & ~wins, self.load(root, element, component), initial)
+
     def _merged(
         self, tile: Tile, window: Window, mask: Lanes, op: str | None, value: Lanes
     ) -> tuple[Lanes, str | None, Lanes]:

@@ -13,6 +13,7 @@ from taijax.ir import nodes as ir
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.numpy_engine import NumpyEngine
 from taijax.jax_backend.reports import Reports
+from taijax.jax_backend.routines import without_routines
 from taijax.jax_backend.schedule import NUMPY, Planner, Schedule
 from taijax.jax_backend.vectoriser import Vectoriser
 from taijax.types.compound import Type
@@ -39,6 +40,8 @@ class PlaneStorage:
 
 
 class NumpyBackend:
+    is_accelerator = False
+
     def __init__(self, debug: bool, schedule: Schedule | None) -> None:
         self.debug, self.target = debug, replace(NUMPY, forced=schedule)
 
@@ -48,6 +51,7 @@ class NumpyBackend:
         return PlaneStorage(layout, planes)
 
     def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
+        kernel = without_routines(kernel)
         planner, reports = Planner(kernel, self.target), Reports()
         written = planner.effects(kernel.body).writes
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from enum import Enum
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import Effects, effects, used_values, walk
+from taijax.ir.analysis import Effects, effects, outermost, used_values, walk
 from taijax.jax_backend.layout import MOST_PLANES
+from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.variance import Kind, Variance
 
@@ -40,6 +41,7 @@ XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 # Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
 _DIVERGENT_LANES, _STRAIGHT_LANES = 64, 256
 _UNKNOWN_EXTENT_LANES = 1 << 12
+_MOST_PRIVATE_SCALARS = 1 << 26  # Of all the lanes of a tile together.
 _WORTH_THREADS = _WORTH_TRIMMING = 1 << 15  # iterations
 _WORTH_A_UNIFORM_BRANCH, _WORTH_A_VOTE = 30, 120  # weight
 
@@ -59,7 +61,9 @@ class Planner:
         """Wide locals that are indexed at run time. They live in memory: a select for each component costs more."""
         self._effects: dict[int, Effects] = {}
         self._variances: dict[object, Variance] = {}
-        self._spinning = {s for s in kernel.body if isinstance(s, ir.For) and s.parallel and self._may_spin(s)}
+        loops = [s for s in outermost(kernel.body) if isinstance(s, ir.For) and s.parallel]
+        self._spinning = set(filter(self._may_spin, loops))
+        self._affordable_lanes = {loop: max(1, _MOST_PRIVATE_SCALARS // self._private_scalars(loop)) for loop in loops}
 
     def effects(self, part: ir.Block | ir.Statement) -> Effects:
         if id(part) not in self._effects:
@@ -93,7 +97,8 @@ class Planner:
         if schedule is Schedule.LANE:
             return Tile((1,) * len(extents), stages)
         if schedule is Schedule.WHOLE:
-            return Tile(_fit(extents, _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes))
+            lanes = _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes
+            return Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])))
         variance = self.variance(loop)
         diverges = any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While))
         # Several rows in a tile are one slice only if they are whole rows of the fields.
@@ -101,7 +106,13 @@ class Planner:
         lanes = _DIVERGENT_LANES if diverges else _STRAIGHT_LANES
         if extents and not whole_rows and (extents[-1] or 0) >= _DIVERGENT_LANES // 2:
             lanes = min(lanes, extents[-1] or lanes)
-        return Tile(_fit(extents, lanes), stages)
+        return Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])), stages)
+
+    def _private_scalars(self, loop: ir.For) -> int:
+        """What each lane keeps in memory."""
+        tables = [s.var for s in walk(loop.body) if isinstance(s, ir.Declare) and s.var in self.tables]
+        stacks = [root for root in self.effects(loop).writes if isinstance(root, Stack)]
+        return max(1, sum(var.type.size for var in tables + stacks))
 
     def _may_spin(self, loop: ir.For) -> bool:
         """A lane that waits for a lock would keep the lane that holds it from ever going on in lockstep."""

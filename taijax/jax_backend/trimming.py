@@ -86,7 +86,7 @@ class _Probe(Machine):
             return super().value(value)
         return list(map(_interval_only, self.outer.values[value]))
 
-    def load(self, s: ir.Load) -> Components:
+    def load(self, s: ir.Load | ir.Atomic) -> Components:
         root = s.place.root
         if root in self.registers:
             return super().load(s)

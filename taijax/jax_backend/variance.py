@@ -11,6 +11,7 @@ from enum import IntEnum
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import operands
+from taijax.jax_backend.routines import Stack
 
 
 class Kind(IntEnum):
@@ -84,7 +85,7 @@ class Variance:
                 return max(self.of(s.tensor), self._scrambled(*s.component))
             case ir.Load() | ir.Atomic() if self.is_private(s.place.root):
                 return max(self.of(s.place.root), self._scrambled(*s.place.component))
-            case ir.Atomic():
+            case ir.Atomic() | ir.Load(place=ir.Place(root=Stack())):
                 return Kind.VARYING
             case ir.Load() if self.of(*operands(s)):
                 return Kind.VARYING

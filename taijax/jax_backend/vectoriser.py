@@ -18,9 +18,11 @@ from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.machine import Machine
 from taijax.jax_backend.masks import Frame, Masks
+from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.trimming import trimmed
 from taijax.jax_backend.variance import Variance
+from taijax.limits import deeper_stack
 from taijax.types.scalar import i32, u1
 
 Carry = list[Any]
@@ -56,7 +58,7 @@ class Vectoriser(Machine):
                 self.lengths[buffer] = Lanes(next(lengths), i32, (0, layout.shape[0]))
         for argument, data in zip(kernel.arguments, arguments):
             self.values[argument] = [Lanes(data, argument.type.dtype)]
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), deeper_stack():
             self.block(kernel.body)
         flat = map(self.memory.planes_of, kernel.buffers)
         return Outcome(
@@ -190,7 +192,7 @@ class Vectoriser(Machine):
         def run() -> None:
             self.repeat(loop, [self.carried(entering, loop), counters], lambda c: Lanes(c[0], u1).any().data, trip)
 
-        self.staged(loop, run, not self.tile.shape)
+        self.staged(loop, run, not (self.tile.shape or (isinstance(loop, ir.While) and loop.outermost)))
 
     def staged(self, loop: ir.For | ir.While, run: Callable[[], None], is_wanted: bool) -> None:
         effects = self.planner.effects(loop)
@@ -249,7 +251,7 @@ class Vectoriser(Machine):
             self.registers[var] = [self.memory.load(var, element, constant(k)) for k in range(var.type.size)]
 
     def tiles(self, loop: ir.For, bounds: list[list[Lanes]], extents: list[Lanes]) -> None:
-        effects = self.planner.effects(loop)
+        effects, masks = self.planner.effects(loop), self.masks
         shapes = {root: self.memory.layouts[root].shape for root in effects.writes}
         tile = self.planner.tile(loop, [extent.known for extent in extents], shapes)
         total = math.prod(tile.counts(extents), start=constant(1))
@@ -261,7 +263,7 @@ class Vectoriser(Machine):
             self.masks = Masks().push(Frame(working, loop))
             self.block(loop.body)
             self.memory.flush()
-            self.masks, self.faults = Masks(), Lanes(self.fault_word(), i32)
+            self.masks, self.faults = masks, Lanes(self.fault_word(), i32)
             if effects.talks and tile.shape:
                 self.engine.tell_host(self.reports.end_tile)
 
@@ -276,5 +278,8 @@ class Vectoriser(Machine):
                 self.repeat(loop, [np.int32(0)], lambda cursor: cursor[0] < total.data, trip)
 
         self.tile, self.variance = tile, self.planner.variance(loop, tile)
+        for root in effects.writes:
+            if isinstance(root, Stack):
+                self.reserve(root)
         self.staged(loop, run, tile.is_staged)
         self.tile, self.variance = Tile(), None

@@ -14,7 +14,9 @@ from taijax.jax_backend.device_storage import BorrowedArray, DeviceStorage
 from taijax.jax_backend.executable import Executable
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.routines import without_routines
 from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Schedule
+from taijax.limits import deeper_stack
 from taijax.types.compound import Type
 
 _SHAPES_BEFORE_PADDING = 3
@@ -31,6 +33,7 @@ class XlaBackend:
     def __init__(self, device: Any, debug: bool, fast_math: bool, schedule: Schedule | None) -> None:
         self.device, self.debug, self.fast_math = device, debug, fast_math
         self.target = replace(XLA_CPU if device.platform == "cpu" else XLA_ACCELERATOR, forced=schedule)
+        self.is_accelerator = not self.target.stages
         self.unchecked: dict[Executable, None] = {}
         """The programs whose fault word may have been set since the host last looked."""
         self.running: dict[Executable, Array] = {}
@@ -40,7 +43,7 @@ class XlaBackend:
         return DeviceStorage(Layout.for_field(shape, element), self.device)
 
     def compile(self, kernel: ir.Kernel) -> Launcher:
-        return Launcher(self, kernel)
+        return Launcher(self, without_routines(kernel))
 
     def check(self) -> None:
         while self.unchecked:
@@ -80,6 +83,6 @@ class Launcher:
             return (self.executables.get(key) or self.add(key, storages)).launch(arguments, storages, wait=True)
 
     def add(self, key: Hashable, storages: Sequence[Any]) -> Executable:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), deeper_stack():
             self.executables[key] = Executable(self.backend, self.kernel, self.planner, [s.layout for s in storages])
         return self.executables[key]

@@ -35,7 +35,7 @@ class ArrayStorage:
 
 
 class ReferenceBackend:
-    allocate = ArrayStorage
+    allocate, is_accelerator = ArrayStorage, False
 
     def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
         def launch(arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:

@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from taijax.errors import TaichiAssertionError, UndefinedBehaviour
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import defined, walk
+from taijax.limits import deeper_stack, too_deep
 from taijax.refinterp.arithmetic import Undefined, evaluate
 
 Components: TypeAlias = list[Any]
 """A value: its scalars, row by row. It is never changed in place."""
 
-Jump: TypeAlias = ir.Break | ir.Continue | None
+Jump: TypeAlias = ir.Break | ir.Continue | ir.Return | None
 
 
+@deeper_stack()
 def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDArray[Any]]) -> list[ir.Scalar]:
     """Launch a kernel. Each array has its buffer's shape followed by the element's, and is changed in place."""
     interpreter = Interpreter(dict(zip(kernel.buffers, arrays)))
@@ -29,9 +32,11 @@ def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDAr
 class Interpreter:
     def __init__(self, arrays: dict[ir.Buffer, NDArray[Any]]) -> None:
         self.arrays = arrays
-        self.values: dict[ir.Value, Components] = {}
-        self.locals: dict[ir.Var, Components] = {}
+        self.values: dict[ir.Value | ir.Var, Components] = {}
         self.loops: list[ir.For] = []
+        self.routines: dict[str, ir.Routine] = {}
+        self.owned: dict[ir.Routine, list[ir.Value | ir.Var]] = {}
+        self.depth = 0
 
     def value(self, value: ir.Value) -> Components:
         return [value.value] if isinstance(value, ir.Const) else self.values[value]
@@ -56,23 +61,29 @@ class Interpreter:
     def execute(self, s: ir.Statement) -> Jump:
         match s:
             case ir.Declare():
-                self.locals[s.var] = self.value(s.value)
+                self.values[s.var] = self.value(s.value)
             case ir.Store():
                 self.store(s.place, self.value(s.value))
             case ir.If():
                 return self.block(s.then if self.value(s.condition)[0] else s.otherwise)
             case ir.While():
-                while self.holds(s) and not isinstance(self.block(s.body), ir.Break):
-                    pass
-            case ir.For():  # Index order is one of the orders that a parallel loop allows.
+                while self.holds(s):
+                    if isinstance(jump := self.block(s.body), ir.Break | ir.Return):
+                        return _beyond_loop(jump)
+            case ir.For():
                 self.loops.append(s)
-                for point in _points([range(*self.scalars(pair)) for pair in s.bounds]):
-                    self.values.update((index, [at]) for index, at in zip(s.indices, point))
-                    if isinstance(self.block(s.body), ir.Break):
-                        break
+                jump = self.iterate(s)
                 self.loops.pop()
-            case ir.Break() | ir.Continue():
+                return jump
+            case ir.Break() | ir.Continue() | ir.Return():
                 return s
+            case ir.Routine():
+                self.routines[s.name] = s
+                self.block(s.body)
+            case ir.Recurse():
+                self.recurse(self.routines[s.name], s.limit)
+            case ir.Fault():
+                raise Undefined(s.cause)
             case ir.Print():
                 sys.stdout.write(self.text(s.message))
             case ir.Fail():
@@ -83,12 +94,32 @@ class Interpreter:
         self.block(loop.test)
         return bool(self.value(loop.condition)[0])
 
+    def iterate(self, loop: ir.For) -> Jump:
+        """Index order is one of the orders that a parallel loop allows."""
+        for point in _points([range(*self.scalars(pair)) for pair in loop.bounds]):
+            self.values.update((index, [at]) for index, at in zip(loop.indices, point))
+            if isinstance(jump := self.block(loop.body), ir.Break | ir.Return):
+                return _beyond_loop(jump)
+        return None
+
+    def recurse(self, routine: ir.Routine, limit: int) -> None:
+        if self.depth == limit:
+            raise Undefined(too_deep(limit))
+        if routine not in self.owned:
+            self.owned[routine] = [name for s in walk(routine.body) for name in defined(s)]
+        frame = {name: self.values[name] for name in self.owned[routine] if name in self.values}
+        routines, self.depth = dict(self.routines), self.depth + 1
+        with deeper_stack():
+            self.block(routine.body)
+        self.values.update(frame)
+        self.routines, self.depth = routines, self.depth - 1
+
     def text(self, message: ir.Message) -> str:
         return message.template.format(*self.scalars(message.values))
 
     def iteration(self) -> str:
         indices = [f"{index.name} = {self.values[index][0]}" for loop in self.loops for index in loop.indices]
-        return f", in iteration {', '.join(indices)}" if indices else ""
+        return f", in iteration {', '.join(dict.fromkeys(indices))}" if indices else ""
 
     # Instructions
 
@@ -101,8 +132,8 @@ class Interpreter:
             case ir.Load():
                 return self.load(s.place)
             case ir.Atomic():
-                old, dtype = self.load(s.place), s.type.dtype
-                self.store(s.place, [evaluate(s.op, dtype, dtype, *xy) for xy in zip(old, self.value(s.operand))])
+                old = self.load(s.place)
+                self.store(s.place, self.updated(s, old, self.value(s.operand)))
                 return old
             case ir.Compose():
                 return self.scalars(s.components)
@@ -113,6 +144,13 @@ class Interpreter:
             case ir.Extent():
                 return [self.arrays[s.buffer].shape[s.axis]]
         raise TypeError(s)
+
+    def updated(self, s: ir.Atomic, old: Components, operand: Components) -> Components:
+        if s.expected:
+            return [new if x == expected else x for x, new, expected in zip(old, operand, self.value(s.expected))]
+        if s.op == "exchange":
+            return operand
+        return [evaluate(s.op, s.type.dtype, s.type.dtype, x, y) for x, y in zip(old, operand)]
 
     def product(self, s: ir.MatMul) -> Iterator[ir.Scalar]:
         left, right, dtype = self.value(s.left), self.value(s.right), s.type.dtype
@@ -130,15 +168,15 @@ class Interpreter:
 
     def load(self, place: ir.Place) -> Components:
         root = place.root
-        whole = self.locals[root] if isinstance(root, ir.Var) else self.element(root, place).ravel().tolist()
+        whole = self.values[root] if isinstance(root, ir.Var) else self.element(root, place).ravel().tolist()
         return [whole[self.position(place.component, root.type.shape)]] if place.component else whole
 
     def store(self, place: ir.Place, value: Components) -> None:
         root = place.root
         first = self.position(place.component, root.type.shape) if place.component else 0
         if isinstance(root, ir.Var):
-            whole = self.locals[root]
-            self.locals[root] = whole[:first] + value + whole[first + len(value) :]
+            whole = self.values[root]
+            self.values[root] = whole[:first] + value + whole[first + len(value) :]
         else:
             self.element(root, place).flat[first : first + len(value)] = value
 
@@ -159,6 +197,10 @@ class Interpreter:
                 raise Undefined(f"component {tuple(index)} is outside shape {shape}")
             position = position * extent + at
         return position
+
+
+def _beyond_loop(jump: Jump) -> Jump:
+    return jump if isinstance(jump, ir.Return) else None
 
 
 def _points(box: list[range]) -> Iterator[tuple[int, ...]]:

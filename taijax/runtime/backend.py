@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -28,6 +28,15 @@ class Storage(Protocol):
         """Copy in an array of that shape and type."""
 
 
+@runtime_checkable
+class DeviceResident(Protocol):
+    """A storage that can also exchange its contents with JAX, without passing them through the host."""
+
+    def to_jax(self) -> Any: ...
+
+    def from_jax(self, array: Any) -> None: ...
+
+
 Launch = Callable[[Sequence[ir.Scalar], Sequence[Storage | NDArray[Any]]], list[ir.Scalar]]
 """From a value for each of a kernel's arguments, and memory for each of its buffers, to its results.
 
@@ -36,6 +45,8 @@ A NumPy array is up to date on return.
 
 
 class Backend(Protocol):
+    is_accelerator: bool
+
     def allocate(self, shape: tuple[int, ...], element: Type) -> Storage: ...
 
     def compile(self, kernel: ir.Kernel) -> Launch: ...

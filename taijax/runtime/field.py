@@ -1,30 +1,26 @@
-"""Fields: arrays that kernels use by name."""
+"""Fields of scalars, vectors and matrices: arrays that kernels use by name."""
 
 from __future__ import annotations
 
-from enum import Enum
+from functools import cached_property
 from typing import Any
 
-from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, not_built, user_facing
+import numpy as np
+from numpy.typing import NDArray
+
+from taijax.errors import OutOfBounds, TaichiRuntimeError, user_facing
 from taijax.frontend import builder
 from taijax.frontend.expr import element
 from taijax.frontend.functions import Func
 from taijax.frontend.iteration import Box, grouped
-from taijax.frontend.struct import Struct, members_for
 from taijax.ir import nodes as ir
-from taijax.runtime.container import Container, as_shape
-from taijax.runtime.snode import SNode, root
-from taijax.types.base import DataType, make_field
-from taijax.types.compound import StructType, Type, resolve
+from taijax.runtime.container import Container, Memory
+from taijax.runtime.conversion import Convertible
+from taijax.runtime.snode import SNode
+from taijax.types.compound import Type
 
 
-class Layout(Enum):
-    """Accepted for Taichi's sake. The backend chooses the layout, which changes no result."""
-
-    AOS, SOA = range(2)
-
-
-class Field(Box):
+class Field(Box, Convertible):
     snode: SNode
 
     def parent(self, n: int = 1) -> SNode | None:
@@ -40,160 +36,126 @@ def _fill(field: Any, value: Any) -> None:
         field[index] = value
 
 
-class _DenseField(Container, Field):
-    def __init__(self, element: Type, name: str) -> None:
+class DenseField(Container, Field):
+    def __init__(self, element: Type, name: str, is_primal: bool = True) -> None:
         super().__init__(element)
-        self._name = name or "field"
+        self._name, self._is_primal = name or "field", is_primal
+        self._companions: dict[str, DenseField] = {}
 
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
-        if self._storage:
+        if self._memory:
             raise TaichiRuntimeError("this field already has a place")
+        self._allocate(snode.shape, offset)
         self.snode, self._buffer = snode, ir.Buffer(self._name, self.element_type, offset)
-        self._program.storage[self._buffer] = self._allocate(snode.shape, offset)
+        self._program.fields[self._buffer] = self
 
-    @property
-    def bounds(self) -> list[tuple[Any, Any]]:
-        return [(start, start + extent) for start, extent in zip(self._offset, self.shape)]
+    def _free(self) -> None:
+        self._memory, self._why_no_memory = None, "the SNode tree of this field has been destroyed"
+        del self._program.fields[self._buffer]
+
+    def _box(self) -> list[tuple[Any, Any]]:
+        return [(start, start + extent) for start, extent in zip(self.memory.offset, self.shape)]
 
     def _in_kernel(self, key: Any) -> Any:
-        self._require_usable()
+        self._box()  # It must be usable.
         return element(self._buffer, key)
 
     def fill(self, val: Any) -> None:
         (_fill if builder.in_kernel() else Container.fill)(self, val)
 
+    # The fields that hold its derivatives
 
-class ScalarField(_DenseField):
+    def _companion(self, role: str) -> DenseField:
+        if role not in self._companions:
+            companion = self._companions[role] = type(self)(self.element_type, f"{self._name}.{role}", is_primal=False)
+            companion._program = self._program
+            companion._why_no_memory = f".{role} has no place: pass needs_{role}=True, or call ti.root.lazy_{role}()"
+        return self._companions[role]
+
+    def _place_companion(self, role: str) -> None:
+        if not (companion := self._companion(role))._memory:
+            companion._place(self.snode, self.memory.offset)
+
+    @property
+    def grad(self) -> DenseField | None:
+        return self._companion("grad") if self._is_primal and self.dtype.is_float else None
+
+    @property
+    def dual(self) -> DenseField | None:
+        return self._companion("dual") if self._is_primal and self.dtype.is_float else None
+
+    def has_grad(self) -> bool:
+        return self._companion("grad")._memory is not None
+
+    def has_dual(self) -> bool:
+        return self._companion("dual")._memory is not None
+
+
+class ScalarField(DenseField):
     pass
 
 
-class MatrixField(_DenseField):
-    pass
+class MatrixField(DenseField):
+    @user_facing
+    def get_scalar_field(self, *indices: int) -> ScalarField:
+        """One component of every element, as a field of its own that shares their memory."""
+        row, column, *_ = *indices, 0
+        if len(indices) not in (self.ndim, 2) or not (0 <= row < self.n and 0 <= column < self.m):
+            raise OutOfBounds(f"component {indices} is outside a value of type {self.element_type}")
+        return self._components[row * self.m + column]
+
+    @cached_property
+    def _components(self) -> list[_ComponentField]:
+        return [_ComponentField(self, number) for number in range(self.element_type.size)]
 
 
-class StructField(Field):
-    """One field for each member."""
+class _ComponentField(ScalarField):
+    """It is its own storage. Placing it places the whole."""
 
-    def __init__(self, kind: StructType, name: str) -> None:
-        self._type = kind
-        self._members = {
-            key: _unplaced(member, f"{name}.{key}" if name else key) for key, member in kind.members.items()
-        }
+    def __init__(self, whole: MatrixField, number: int) -> None:
+        super().__init__(whole.dtype, whole._name, whole._is_primal)
+        self._whole, self._number, self._program = whole, number, whole._program
 
-    def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
-        for member in self._members.values():
-            member._place(snode, offset)
+    @property
+    def memory(self) -> Memory:
+        whole, storage = self._whole.memory, _ComponentStorage(self._whole, self._number)
+        return Memory(whole.shape, whole.offset, storage, storage)
 
     def __getattr__(self, name: str) -> Any:
-        members = vars(self).get("_members", {})
-        if name in members:
-            return members[name]
-        if name in ("shape", "snode"):
-            return getattr(next(iter(members.values())), name)
-        raise AttributeError(f"the struct field has no member {name!r}; it has {', '.join(members)}")
+        return self._whole.snode if name == "snode" else object.__getattribute__(self, name)
 
-    @property
-    def bounds(self) -> list[tuple[Any, Any]]:
-        return list(next(iter(self._members.values())).bounds)
+    def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
+        if not (placed := self._whole._memory):
+            self._whole._place(snode, offset)
+        elif (placed.shape, placed.offset) != (snode.shape, offset):
+            raise TaichiRuntimeError(f"the components of a field need one shape, not {placed.shape} and {snode.shape}")
 
-    @property
-    def keys(self) -> list[str]:
-        return list(self._members)
+    def _in_kernel(self, key: Any) -> Any:
+        return self._whole._in_kernel(key)[divmod(self._number, self._whole.m)[: self._whole.ndim]]
 
-    def get_member_field(self, key: str) -> Any:
-        return self._members[key]
+    def _companion(self, role: str) -> DenseField:
+        whole = self._whole._companion(role)
+        assert isinstance(whole, MatrixField)
+        return whole._components[self._number]
 
-    @user_facing
-    def __getitem__(self, key: Any) -> Struct:
-        if builder.in_kernel():
-            return Struct._of({name: member[key] for name, member in self._members.items()}, self._type)
-        return _StructView(self, key)
-
-    def _leaves(self, value: Any) -> list[tuple[Any, Any]]:
-        """Each field of numbers, with its part of a struct or of a dict."""
-        parts = members_for(self._members, value)
-        return [
-            leaf
-            for name, member in self._members.items()
-            for leaf in (member._leaves(parts[name]) if isinstance(member, StructField) else [(member, parts[name])])
-        ]
-
-    @user_facing
-    def __setitem__(self, key: Any, value: Any) -> None:
-        # All parts are checked and read before any is stored.
-        parts = [(leaf, leaf._checked(part)) for leaf, part in self._leaves(value)]
-        for leaf, part in parts:
-            leaf[key] = part
-
-    __iter__ = Container.__iter__
-
-    def fill(self, val: Any) -> None:
-        for member in self._members.values():
-            member.fill(val)
-
-    def to_numpy(self) -> dict[str, Any]:
-        return {name: member.to_numpy() for name, member in self._members.items()}
-
-    @user_facing
-    def from_numpy(self, array_dict: dict[str, Any]) -> None:
-        for leaf, array in [(leaf, leaf._fitted(array)) for leaf, array in self._leaves(array_dict)]:
-            leaf.from_numpy(array)
-
-    def copy_from(self, other: StructField) -> None:
-        self.from_numpy(other.to_numpy())
-
-    def __repr__(self) -> str:
-        return f"<StructField of {self._type}>"
+    def _shared(self) -> NDArray[Any]:
+        return self._whole._shared().reshape(*self.shape, -1)[..., self._number]
 
 
-class _StructView(Struct):
-    """`x[i]` of a struct field. It reads and writes the field itself."""
+class _ComponentStorage:
+    def __init__(self, whole: MatrixField, number: int) -> None:
+        self.storage, self.number, self.shape = whole.memory.storage, number, whole.shape
 
-    def __init__(self, field: StructField, key: Any) -> None:
-        key = tuple(key) if hasattr(key, "to_list") else key  # A vector may be changed later.
-        vars(self).update(_members=field._members, _struct_type=field._type, _key=key)
+    def read(self, index: tuple[int, ...], component: int) -> ir.Scalar:
+        return self.storage.read(index, self.number)
 
-    def __getitem__(self, name: str) -> Any:
-        return self._members[name][self._key]
+    def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None:
+        self.storage.write(index, self.number, value)
 
-    def __setitem__(self, name: str, value: Any) -> None:
-        if name not in self._members:
-            raise self._no_member(name)
-        self._members[name][self._key] = value
+    def to_numpy(self) -> NDArray[Any]:
+        return np.array(self.storage.to_numpy().reshape(*self.shape, -1)[..., self.number])
 
-
-def _unplaced(kind: Type | StructType, name: str) -> Any:
-    if isinstance(kind, StructType):
-        return StructField(kind, name)
-    return (MatrixField if kind.shape else ScalarField)(kind, name)
-
-
-@make_field.register(DataType)
-@user_facing
-def field(
-    dtype: object,
-    shape: Any = None,
-    order: str | None = None,
-    name: str = "",
-    offset: Any = None,
-    needs_grad: bool = False,
-    needs_dual: bool = False,
-    layout: Layout = Layout.AOS,
-) -> Any:
-    """A field of zeros. Without a shape it must be placed under `ti.root` before it is used."""
-    if builder.in_kernel():
-        raise TaichiSyntaxError("a field cannot be created inside a kernel")
-    if needs_grad or needs_dual:
-        not_built("automatic differentiation (needs_grad, needs_dual)")
-    created = _unplaced(resolve(dtype), name)
-    if shape is None:
-        if offset is not None or order is not None:
-            raise TaichiSyntaxError("a field without a shape cannot have an offset or an order")
-        return created
-    sizes = as_shape(shape)
-    if offset is not None and len(as_shape(offset)) != len(sizes):
-        raise TaichiSyntaxError(f"offset {offset} does not match shape {sizes}")
-    if order is not None and sorted(order) != [chr(ord("i") + axis) for axis in range(len(sizes))]:
-        raise TaichiSyntaxError(f"order {order!r} must name each of the {len(sizes)} axes once, from i")
-    root.dense(range(len(sizes)), sizes).place(created, offset=offset)
-    return created
+    def from_numpy(self, array: NDArray[Any]) -> None:
+        contents = self.storage.to_numpy()
+        contents.reshape(*self.shape, -1)[..., self.number] = array
+        self.storage.from_numpy(contents)

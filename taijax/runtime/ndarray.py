@@ -4,25 +4,46 @@ from __future__ import annotations
 
 from typing import Any
 
-from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, not_built, user_facing
-from taijax.runtime.container import Container, as_shape
+from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError, user_facing
+from taijax.frontend.arrays import BufferView
+from taijax.frontend.builder import in_kernel
+from taijax.runtime.container import Container
+from taijax.runtime.values import as_shape
 from taijax.types.base import DataType, make_ndarray
-from taijax.types.compound import StructType, Type, resolve
+from taijax.types.compound import StructType, Type, resolve, shaped
+
+
+class _NotAnArgument(TaichiSyntaxError, TaichiTypeError):
+    pass
 
 
 class Ndarray(Container):
+    grad: Ndarray | None = None
+
     def __init__(self, element: Type, shape: tuple[int, ...]) -> None:
         super().__init__(element)
-        self.element_shape = element.shape
         self._allocate(shape, (0,) * len(shape))
 
     def _in_kernel(self, key: Any) -> Any:
-        raise TaichiSyntaxError("a kernel can use an ndarray only as an argument, annotated ti.types.ndarray()")
+        raise _NotAnArgument(
+            "a kernel can use an ndarray only as an argument, annotated ti.types.ndarray(), "
+            "or as a member of a ti.data_oriented object that is one"
+        )
 
-    def __deepcopy__(self, memo: object) -> Ndarray:
-        copy = type(self)(self.element_type, self.shape)
-        copy.copy_from(self)
-        return copy
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice) and not in_kernel():
+            return BufferView(self, 0, self.shape[0] if self.shape else 0)[key]
+        return super().__getitem__(key)
+
+    def has_grad(self) -> bool:
+        return self.grad is not None
+
+    def has_dual(self) -> bool:
+        return False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"grad": self.grad, "layout": self.layout}
+        return _restored, (self.dtype, self.element_shape, self.to_numpy()), state
 
 
 class ScalarNdarray(Ndarray):
@@ -42,8 +63,19 @@ class MatrixNdarray(Ndarray):
 def ndarray(dtype: object, shape: Any, needs_grad: bool = False) -> Ndarray:
     """An ndarray of zeros."""
     element = resolve(dtype)
+    if in_kernel():
+        raise TaichiSyntaxError("an ndarray cannot be created inside a kernel")
     if isinstance(element, StructType):
         raise TaichiRuntimeError("an ndarray cannot hold structs; use a field")
+    if needs_grad and not element.dtype.is_float:
+        raise TaichiRuntimeError(f"only floats have gradients, not {element}")
+    created = (ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element.shape)](element, as_shape(shape))
     if needs_grad:
-        not_built("automatic differentiation (needs_grad)")
-    return (ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element.shape)](element, as_shape(shape))
+        created.grad = ndarray(element, shape)
+    return created
+
+
+def _restored(dtype: Any, element_shape: tuple[int, ...], contents: Any) -> Ndarray:
+    created = ndarray(shaped(element_shape, dtype), contents.shape[: contents.ndim - len(element_shape)])
+    created.from_numpy(contents)
+    return created

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from taijax.errors import TaichiRuntimeError, not_built, user_facing
 from taijax.frontend.iteration import Box
-from taijax.runtime.container import as_shape
+from taijax.frontend.matrix import Vector
+from taijax.runtime import program
+from taijax.runtime.values import as_shape
 
 
 def axes(*numbers: int) -> list[int]:
@@ -22,12 +26,24 @@ class SNode(Box):
     def shape(self) -> tuple[int, ...]:
         return tuple(extent for _, extent in sorted(self._extents.items()))
 
-    @property
-    def bounds(self) -> list[tuple[Any, Any]]:
+    def _box(self) -> list[tuple[Any, Any]]:
         return [(0, extent) for extent in self.shape]
 
     def parent(self, n: int = 1) -> SNode | None:
         return self if n == 0 else self._parent and self._parent.parent(n - 1)
+
+    def _path(self) -> Iterator[SNode]:
+        """From this node up to its root."""
+        yield self
+        yield from self._parent._path() if self._parent else ()
+
+    def _fields(self) -> list[Any]:
+        return [field for field in program.current().fields.values() if self in field.snode._path()]
+
+    def _child(self, extents: dict[int, int]) -> SNode:
+        if any(isinstance(node, FieldsBuilder) and node.finalized for node in self._path()):
+            raise TaichiRuntimeError("this FieldsBuilder is already finalized")
+        return SNode(self, self._extents | extents)
 
     @user_facing
     def dense(self, axes: Sequence[int], dimensions: Any) -> SNode:
@@ -38,7 +54,7 @@ class SNode(Box):
         sizes *= len(axes) if len(sizes) == 1 else 1
         if len(sizes) != len(axes) or min(sizes, default=1) < 1:
             raise TaichiRuntimeError(f"{len(axes)} axes need as many positive sizes, not {sizes}")
-        return SNode(self, self._extents | {a: self._extents.get(a, 1) * size for a, size in zip(axes, sizes)})
+        return self._child({a: self._extents.get(a, 1) * size for a, size in zip(axes, sizes)})
 
     @user_facing
     def place(self, *fields: Any, offset: Any = None) -> SNode:
@@ -49,16 +65,74 @@ class SNode(Box):
         for field in fields:
             if isinstance(field, list | tuple):
                 self.place(*field, offset=offset)
-            elif hasattr(field, "_place"):
-                field._place(SNode(self, self._extents), start)
+            elif hasattr(type(field), "_place"):
+                field._place(self._child({}), start)
             else:
                 raise TaichiRuntimeError(f"only fields can be placed, not {type(field).__name__}")
         return self
 
+    def lazy_grad(self) -> None:
+        """Place the `.grad` of every float field below this node."""
+        self._place_companions("grad")
+
+    def lazy_dual(self) -> None:
+        """Place the `.dual` of every float field below this node."""
+        self._place_companions("dual")
+
+    def _place_companions(self, role: str) -> None:
+        for field in self._fields():
+            if getattr(field, role) is not None:
+                field._place_companion(role)
+
+    def deactivate_all(self) -> None:
+        """Dense cells are always active."""
+
     def __getattr__(self, name: str) -> Any:
-        if name in ("pointer", "bitmasked", "dynamic", "quant_array", "deactivate_all", "lazy_grad", "lazy_dual"):
+        if name in ("pointer", "bitmasked", "dynamic", "quant_array"):
             not_built(f"SNode.{name}")
         raise AttributeError(f"an SNode has no attribute {name!r}")
 
 
 root = SNode()
+
+
+class FieldsBuilder(SNode):
+    """The root of a tree of its own, whose fields can be freed together."""
+
+    finalized = False
+
+    @user_facing
+    def finalize(self, raise_warning: bool = True) -> SNodeTree:
+        self._child({})
+        if raise_warning and not self._fields():
+            warnings.warn("this FieldsBuilder has no fields", stacklevel=3)
+        self.finalized = True
+        return SNodeTree(self)
+
+
+class SNodeTree:
+    _numbers = itertools.count(1)
+
+    def __init__(self, builder: FieldsBuilder) -> None:
+        self.id, self.destroyed = next(self._numbers), False
+        self._builder, self._program = builder, program.current()
+
+    @user_facing
+    def destroy(self) -> None:
+        """Free its fields. Kernels look up their fields again, so a name may be given a new one."""
+        if self.destroyed:
+            raise TaichiRuntimeError("this SNode tree has already been destroyed")
+        self.destroyed = True
+        if self._program.is_running:
+            for field in self._builder._fields():
+                field._free()
+            for compiled in self._program.kernels.values():
+                compiled.instances.clear()
+
+
+def rescale_index(a: Any, b: Any, index: Any) -> Any:
+    """The index in the field or SNode `b` of the cell at which `index` of `a` starts."""
+    scaled = list(index)
+    for axis, (_, old, new) in enumerate(zip(scaled, a.shape, b.shape)):
+        scaled[axis] = scaled[axis] // (old // new) if old > new else scaled[axis] * (new // old)
+    return Vector(scaled)

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 from taijax.frontend import intrinsics
+from taijax.frontend.builder import current
 from taijax.frontend.functions import Func
 from taijax.frontend.intrinsics import loop_config, one, select, sqrt, zero
 from taijax.frontend.matrix import Matrix, Vector
@@ -47,22 +48,23 @@ def eig(A: Any, dt: object = None) -> tuple[Any, Any]:
     return values * size, select(is_complex, complex_vectors, real_vectors)
 
 
-def sym_eig(A: Any, dt: object = None, *, ascending: bool = False) -> tuple[Any, Any]:
+def sym_eig(A: Any, dt: object = None) -> tuple[Any, Any]:
     """The eigenvalues of a symmetric matrix of up to 6x6, and its orthonormal eigenvectors as columns.
 
-    As in Taichi, the values descend for 2x2 and otherwise ascend. With `ascending` they always ascend, and the
-    vectors have Quadrants' signs. Only the upper triangle is read.
+    As in Taichi, the values descend for 2x2 and otherwise ascend. In a program written for Quadrants they always
+    ascend, and the vectors have its signs. Only the upper triangle is read.
     """
     unit, size = scaled(_symmetric("ti.sym_eig", A, dt))
     w, v = _diagonalise(unit)
+    is_taichi = not current().is_quadrants
     for p, q in itertools.combinations(range(unit.n), 2):
         swap = w[q] < w[p]
         for items in w, v:
             items[p], items[q] = select(swap, items[q], items[p]), select(swap, items[p], items[q])
-    if unit.n == 2 and not ascending:
+    if unit.n == 2 and is_taichi:
         # Taichi's first vector points right and its second left, except for a multiple of the identity.
         w, v = w[::-1], [v[1] * _sign(v[1].x), select((v[0].x > 0) & (w[0] < w[1]), -v[0], v[0])]
-    if unit.n == 3 and not ascending:
+    if unit.n == 3 and is_taichi:
         # Taichi's outer vectors point up, and the middle one makes a rotation of them, unless either is level.
         low, high = v[0] * _sign(v[0].z), v[2] * _sign(v[2].z)
         is_mirrored = (high.cross(low).dot(v[1]) < 0) & (low.z > 0) & (high.z > 0)

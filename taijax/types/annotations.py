@@ -1,17 +1,36 @@
 """Annotations that say how an argument is passed."""
 
+from __future__ import annotations
+
+import typing
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
 
-from taijax.errors import not_built
+from taijax.errors import TaichiValueError
+from taijax.types.base import DataType
+from taijax.types.compound import StructType, Type, checked_names, resolve
 
 
-class Template:
+class _MayBeNone:
+    """Allows `annotation | None`."""
+
+    def __or__(self, other: object) -> Any:
+        return typing.Union[self, other]  # noqa: UP007
+
+    __ror__ = __or__
+
+
+class Template(_MayBeNone):
     """Passes the argument itself, at compile time. A kernel is compiled anew for each value."""
 
 
 @dataclass(frozen=True)
-class NdarrayType:
-    """Passes an ndarray or a NumPy array by reference. What is left out is taken from the argument."""
+class NdarrayType(_MayBeNone):
+    """Passes an ndarray or another library's array by reference. What is left out is taken from the argument.
+
+    With `boundary="clamp"`, an index that is outside stands for the nearest one inside.
+    """
 
     dtype: object = None
     ndim: int | None = None
@@ -22,5 +41,63 @@ class NdarrayType:
     boundary: str = "unsafe"
 
     def __post_init__(self) -> None:
-        if self.boundary != "unsafe":
-            not_built(f"boundary={self.boundary!r}")
+        if self.boundary not in ("unsafe", "clamp"):
+            raise TaichiValueError(f'boundary must be "unsafe" or "clamp", not {self.boundary!r}')
+        if self.element_dim not in (None, 0, 1, 2) or (self.element_dim is not None and self.element_shape):
+            raise TaichiValueError("an element has 0, 1 or 2 dimensions; give them as in dtype=ti.math.vec3")
+
+    def __class_getitem__(cls, arguments: Any) -> NdarrayType:
+        return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+
+
+@dataclass(frozen=True)
+class BufferViewType:
+    """Passes a stretch of an ndarray of one dimension."""
+
+    dtype: object = None
+    boundary: str = "unsafe"
+
+
+@dataclass(frozen=True)
+class RefType:
+    """Passes a variable or an element to a `real_func`, which can then change it."""
+
+    dtype: object
+
+
+class ArgPackType(DataType):
+    """Passes several arguments as one."""
+
+    def __init__(self, /, **members: object) -> None:
+        self.members: Mapping[str, object] = checked_names(members)
+
+    def __repr__(self) -> str:
+        return f"argpack({', '.join(f'{name}={kind}' for name, kind in self.members.items())})"
+
+
+def without_none(annotation: Any) -> Any:
+    """The `T` of `T | None`, or else the annotation itself."""
+    members = typing.get_args(annotation)
+    is_optional = len(members) == 2 and type(None) in members and typing.get_origin(annotation) is not tuple
+    return members[members[0] is type(None)] if is_optional else annotation
+
+
+def spells(annotation: object, kind: type) -> bool:
+    """An annotation may be written with or without parentheses, as `template()` or as `Template`."""
+    given = without_none(annotation)
+    return issubclass(given if isinstance(given, type) else type(given), kind)
+
+
+Result: TypeAlias = Type | StructType | tuple["Result", ...] | None
+
+
+def members_of_tuple(annotation: Any) -> tuple[Any, ...] | None:
+    """The types in `tuple[a, b]` or `(a, b)`."""
+    if isinstance(annotation, tuple | list):
+        return tuple(annotation)
+    return typing.get_args(annotation) if typing.get_origin(annotation) is tuple else None
+
+
+def result_type(annotation: Any) -> Result:
+    members = members_of_tuple(annotation)
+    return None if annotation is None else tuple(map(result_type, members)) if members else resolve(annotation)

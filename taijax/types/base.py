@@ -1,4 +1,4 @@
-"""What every type can do for a program: build a value, a field or an ndarray.
+"""What every type can do for a program: build or convert a value, and make a field or an ndarray.
 
 The work belongs to higher layers, which register themselves here so that imports point one way.
 """
@@ -22,6 +22,16 @@ def make_field(kind: object, /, *args: Any, **kwargs: Any) -> Any:
 @singledispatch
 def make_ndarray(kind: object, /, *args: Any, **kwargs: Any) -> Any:
     raise TypeError(f"an ndarray cannot hold {kind}")
+
+
+@singledispatch
+def make_tensor(kind: object, /, *args: Any, **kwargs: Any) -> Any:
+    raise TypeError(f"a tensor cannot hold {kind}")
+
+
+@singledispatch
+def convert_to(kind: object, value: Any) -> Any:
+    raise TypeError(f"nothing converts to {kind}")
 
 
 class DataType:

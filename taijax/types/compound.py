@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-from taijax.errors import TaichiTypeError
-from taijax.types.base import DataType
+from taijax.errors import InvalidType, TaichiSyntaxError, TaichiTypeError, blaming, user_facing
+from taijax.limits import MOST_COMPONENTS
+from taijax.types.base import DataType, convert_to
 from taijax.types.scalar import ScalarType, defaults, u1
+
+T = TypeVar("T")
 
 
 class TensorType(DataType):
@@ -58,11 +62,23 @@ Type: TypeAlias = ScalarType | TensorType
 
 class StructType(DataType):
     def __init__(self, members: Mapping[str, Any], methods: Mapping[str, Any] | None = None) -> None:
-        self.members = {name: resolve(kind) for name, kind in members.items()}
+        self.members: dict[str, Type | StructType] = {}
+        for name, kind in checked_names(members).items():
+            with naming_member(name):
+                self.members[name] = resolve(kind)
         self.methods = dict(methods or {})
 
-    def __instancecheck__(self, value: object) -> bool:
-        return getattr(value, "_struct_type", None) is self
+    @user_facing
+    def cast(self, struct: Any) -> Any:
+        """A copy of a struct or a dict with the same member names, in this type."""
+        return convert_to(self, struct)
+
+    def filled_with_scalar(self, value: Any) -> Any:
+        kinds = self.members.values()
+        return self(*(kind.filled_with_scalar(value) if isinstance(kind, StructType) else value for kind in kinds))
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return hasattr(type(value), "_conforms_to") and value._conforms_to(self)
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("methods", ()):
@@ -71,6 +87,17 @@ class StructType(DataType):
 
     def __repr__(self) -> str:
         return f"struct({', '.join(f'{name}={kind}' for name, kind in self.members.items())})"
+
+
+def checked_names(members: Mapping[Any, T]) -> Mapping[str, T]:
+    for name in members:
+        if not (isinstance(name, str) and name.isidentifier()) or name.startswith("__"):
+            raise TaichiSyntaxError(f"{name!r} cannot name a member: that takes an identifier with no leading `__`")
+    return members
+
+
+def naming_member(name: str) -> AbstractContextManager[None]:
+    return blaming(f"member {name!r}")
 
 
 def shaped(shape: tuple[int, ...], dtype: ScalarType) -> Type:
@@ -86,7 +113,7 @@ def resolve(kind: object) -> Type | StructType:
     for builtin, dtype in (float, defaults.real), (int, defaults.integer), (bool, u1):
         if kind is builtin:
             return dtype
-    raise TaichiTypeError(f"{kind!r} is not a Taichi type")
+    raise InvalidType(f"{kind!r} is not a type that a value can have in a kernel")
 
 
 def resolve_scalar(kind: object) -> ScalarType:
@@ -99,6 +126,8 @@ def resolve_scalar(kind: object) -> ScalarType:
 def tensor(shape: tuple[int, ...], dtype: object) -> TensorType:
     if not all(isinstance(extent, Integral) and extent >= 1 for extent in shape):
         raise TaichiTypeError(f"a vector's or matrix's sizes come first and are positive integers, not {shape}")
+    if math.prod(shape) > MOST_COMPONENTS:
+        raise TaichiTypeError(f"shape {shape} has over {MOST_COMPONENTS} components; give a field more axes instead")
     return TensorType(tuple(map(int, shape)), resolve_scalar(dtype))
 
 
@@ -110,5 +139,6 @@ def matrix(n: int, m: int, dtype: object) -> TensorType:
     return tensor((n, m), dtype)
 
 
+@user_facing
 def struct(**members: object) -> StructType:
     return StructType(members)

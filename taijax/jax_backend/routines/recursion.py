@@ -1,0 +1,247 @@
+"""Turns a recursive routine into one loop, in which each lane has its own program counter and stack.
+
+The routine is cut into *segments* at its recursive calls, and at the branches and loops around those. A trip
+of the loop goes through all segments in order, and runs each for the lanes whose counter points at it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from taijax.ir import nodes as ir
+from taijax.ir.analysis import defined, jumps_out, mentioned, walk
+from taijax.jax_backend.routines.editing import Writer, substituted
+from taijax.limits import too_deep
+from taijax.types.compound import TensorType, Type
+from taijax.types.scalar import i32
+
+Name: TypeAlias = ir.Value | ir.Root
+
+_FINISHED = -1
+
+
+class Stack(ir.Var):
+    """A local of which each lane has its own, though it is declared outside their loop. It starts with any contents."""
+
+
+@dataclass(eq=False)
+class _Segment:
+    label: int
+    body: ir.Block = field(default_factory=list)
+    position: int = 0
+    """In the order of the source, which is the order within a trip."""
+
+
+@dataclass(frozen=True)
+class _Call:
+    """What the callee declares from `entry` on, and may use again from `horizon` on, must outlive the call."""
+
+    entry: _Segment
+    caller: _Segment
+    continuation: _Segment
+    horizon: _Segment
+
+
+def as_state_machine(routine: ir.Routine, stacks: list[Stack]) -> ir.Block:
+    """The stacks that it needs are added to `stacks`."""
+    limit = next(s.limit for s in walk(routine.body) if isinstance(s, ir.Recurse))
+    out = Writer(routine.span)
+    counter, depth = out.declare("counter", 0), out.declare("depth", 0)
+    frames = _Frames(limit, depth)
+    cutter = _Cutter(routine, counter, frames)
+    _share_between_segments(cutter.segments, cutter.calls, frames, out)
+    stacks += frames.stacks.values()
+
+    test, trip = Writer(routine.span), Writer(routine.span)
+    for segment in cutter.segments:
+        trip.emit(ir.If, trip.apply("eq", trip.load(counter), segment.label), segment.body, [])
+    out.emit(ir.While, test.block, test.apply("ne", test.load(counter), _FINISHED), trip.block)
+    return out.block
+
+
+class _Frames:
+    """A stack for each local that outlives a call. A lane's running call has row `depth` of each."""
+
+    def __init__(self, limit: int, depth: ir.Var) -> None:
+        self.limit, self.depth = limit, depth
+        self.stacks: dict[object, Stack] = {}
+
+    def _stack(self, key: object, kind: Type) -> Stack:
+        return self.stacks.setdefault(key, Stack("stack", TensorType((self.limit + 1, kind.size), kind.dtype)))
+
+    def save(self, out: Writer, key: object, value: ir.Value) -> None:
+        stack, row, kind = self._stack(key, value.type), out.load(self.depth), value.type
+        for k in range(kind.size):
+            at = divmod(k, kind.shape[-1])[-len(kind.shape) :] if kind.shape else ()
+            scalar = out.emit(ir.Extract, kind.dtype, value, tuple(ir.Const(i32, x) for x in at)) if at else value
+            out.store(stack, scalar, row, k)
+
+    def saved(self, out: Writer, key: object, kind: Type) -> ir.Value:
+        stack, row = self._stack(key, kind), out.load(self.depth)
+        scalars = tuple(out.load(stack, row, k) for k in range(kind.size))
+        return out.emit(ir.Compose, kind, scalars) if kind.shape else scalars[0]
+
+
+class _Cutter:
+    """Cuts a routine into segments, each of which ends by setting the counter."""
+
+    def __init__(self, routine: ir.Routine, counter: ir.Var, frames: _Frames) -> None:
+        self.counter, self.frames, self.out = counter, frames, Writer(routine.span)
+        self.segments: list[_Segment] = []
+        self.calls: list[_Call] = []
+        self.label_count = 0
+        self.routines: dict[str, tuple[_Segment, ir.Var]] = {}
+        """The entry of each enclosing routine, and a count of the calls that it has made to itself."""
+        self.loops: list[tuple[_Segment, _Segment]] = []
+        """Where `continue` and `break` go."""
+        self.revisited: list[_Segment] = []
+        """The starts of the enclosing loops and routines."""
+        self.begin(self.segment())
+        self.routine(routine)
+        self.out.store(counter, _FINISHED)
+
+    def segment(self) -> _Segment:
+        self.label_count += 1
+        return _Segment(self.label_count - 1)
+
+    def begin(self, segment: _Segment) -> None:
+        segment.position, self.out.block = len(self.segments), segment.body
+        self.segments.append(segment)
+
+    def go(self, target: _Segment) -> None:
+        self.out.store(self.counter, target.label)
+
+    def fork(self, condition: ir.Value, then: _Segment, otherwise: _Segment) -> None:
+        self.out.store(self.counter, self.out.apply("select", condition, then.label, otherwise.label))
+
+    def block(self, block: ir.Block, onward: _Segment | None = None) -> None:
+        for s in block:
+            if not (jumps_out([s]) or any(isinstance(inner, ir.Recurse) for inner in walk([s]))):
+                self.out.block.append(s)
+                continue
+            self.out.span = s.span
+            match s:
+                case ir.Break() | ir.Continue():
+                    return self.go(self.loops[-1][isinstance(s, ir.Break)])
+                case ir.If():
+                    self.branch(s)
+                case ir.While():
+                    self.loop(s)
+                case ir.For():
+                    self.block(_as_while(s))
+                case ir.Routine():
+                    self.routine(s)
+                case ir.Recurse():
+                    self.call(s)
+        return self.go(onward) if onward else None
+
+    def branch(self, s: ir.If) -> None:
+        after = self.segment()
+        arms = [self.segment() if block else after for block in (s.then, s.otherwise)]
+        self.fork(s.condition, *arms)
+        for arm, block in zip(arms, (s.then, s.otherwise)):
+            if block:
+                self.begin(arm)
+                self.block(block, after)
+        self.begin(after)
+
+    def loop(self, s: ir.While) -> None:
+        test, body, after = self.segment(), self.segment(), self.segment()
+        self.go(test)
+        self.begin(test)
+        self.loops.append((test, after))
+        self.revisited.append(test)
+        self.block(s.test)
+        self.fork(s.condition, body, after)
+        self.begin(body)
+        self.block(s.body, test)
+        del self.loops[-1], self.revisited[-1]
+        self.begin(after)
+
+    def routine(self, s: ir.Routine) -> None:
+        out, entry, leave, after = self.out, self.segment(), self.segment(), self.segment()
+        own_calls = out.declare("calls", 0)
+        self.routines[s.name] = entry, own_calls
+        self.go(entry)
+        self.begin(entry)
+        self.revisited.append(entry)
+        self.block(s.body)
+        del self.revisited[-1]
+        self.fork(out.apply("gt", out.load(own_calls), 0), leave, after)
+        self.begin(leave)
+        out.add(own_calls, -1)
+        out.add(self.frames.depth, -1)
+        out.store(self.counter, self.frames.saved(out, self.counter, i32))
+        self.begin(after)
+
+    def call(self, s: ir.Recurse) -> None:
+        out, (entry, own_calls), continuation = self.out, self.routines[s.name], self.segment()
+        inner = self.revisited[self.revisited.index(entry) + 1 :]
+        self.calls.append(_Call(entry, self.segments[-1], continuation, inner[0] if inner else continuation))
+        push, overflow = Writer(s.span), Writer(s.span)
+        self.frames.save(push, self.counter, ir.Const(i32, continuation.label))
+        push.add(own_calls, 1)
+        push.add(self.frames.depth, 1)
+        push.store(self.counter, entry.label)
+        overflow.emit(ir.Fault, too_deep(s.limit))
+        overflow.store(self.counter, _FINISHED)
+        out.emit(ir.If, out.apply("lt", out.load(self.frames.depth), s.limit), push.block, overflow.block)
+        self.begin(continuation)
+
+
+def _as_while(loop: ir.For) -> ir.Block:
+    """An odometer, which moves on before the body runs so that `continue` needs no care."""
+    out, test, trip = Writer(loop.span), Writer(loop.span), Writer(loop.span)
+    cursors = [out.declare(index.name, begin) for index, (begin, _) in zip(loop.indices, loop.bounds)]
+    enters: ir.Value | bool = True
+    for begin, end in loop.bounds:
+        enters = out.apply("and", enters, out.apply("lt", begin, end))
+    more = out.declare("more", enters)
+    current = [trip.load(cursor) for cursor in cursors]
+    carries: ir.Value | bool = True
+    for cursor, at, (begin, end) in reversed(list(zip(cursors, current, loop.bounds))):
+        moved = trip.apply("select", carries, trip.apply("add", at, 1), at)
+        carries = trip.apply("ge", moved, end)
+        trip.store(cursor, trip.apply("select", carries, begin, moved))
+    trip.store(more, trip.apply("invert", carries))
+    body = substituted(loop.body, dict(zip(loop.indices, current)))
+    out.emit(ir.While, test.block, test.load(more), trip.block + body)
+    return out.block
+
+
+def _share_between_segments(segments: list[_Segment], calls: list[_Call], frames: _Frames, out: Writer) -> None:
+    """What one segment defines and another uses becomes a local that `out` declares, and is saved around calls."""
+    home: dict[Name, _Segment] = {name: segment for segment in segments for s in segment.body for name in defined(s)}
+    imports: dict[_Segment, dict[Name, None]] = defaultdict(dict)
+    last_use: dict[Name, int] = {}
+    for segment in segments:
+        for name in (name for s in walk(segment.body) for name in mentioned(s)):
+            if home.get(name, segment) is not segment:
+                imports[segment][name], last_use[name] = None, segment.position
+    shared = {name: name if isinstance(name, ir.Var) else ir.Var("kept", name.type) for name in last_use}
+    for var in shared.values():
+        out.emit(ir.Declare, var, out.zero(var.type))
+
+    for segment in segments:
+        body = Writer(out.span)
+        loaded = {name: body.load(shared[name]) for name in imports[segment] if isinstance(name, ir.Value)}
+        for s, copy in zip(segment.body, substituted(segment.body, loaded)):
+            if isinstance(copy, ir.Declare) and copy.var in shared:
+                body.store(copy.var, copy.value)
+            else:
+                body.block.append(copy)
+                if isinstance(s, ir.Instruction) and s in shared:
+                    body.store(shared[s], loaded[s])
+        segment.body = body.block
+
+    for call in calls:
+        before, after = Writer(out.span), Writer(out.span)
+        for name, var in shared.items():
+            is_own = call.entry.position <= home[name].position <= call.caller.position
+            if is_own and last_use[name] >= call.horizon.position:
+                frames.save(before, var, before.load(var))
+                after.store(var, frames.saved(after, var, var.type))
+        call.caller.body[-1:-1] = before.block  # Ahead of the push that ends it.
+        call.continuation.body[:0] = after.block

@@ -1,0 +1,64 @@
+"""An element of a vector or matrix field, as Python scope sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taijax.errors import OutOfBounds, user_facing
+from taijax.frontend.matrix import Matrix, host_array
+from taijax.ir.nodes import Scalar
+from taijax.runtime.values import as_scalar
+
+if TYPE_CHECKING:
+    from taijax.runtime.container import Container
+
+
+class ElementView(Matrix):
+    """`x[i]` of a vector or matrix field. It reads and writes the field itself."""
+
+    _container: Container
+    _at: tuple[int, ...]
+
+    @staticmethod
+    def of(container: Container, position: tuple[int, ...]) -> ElementView:
+        view = object.__new__(ElementView)
+        vars(view).update(_container=container, _at=position)
+        return view
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self._container.element_type.shape
+
+    def _numbers(self, key: Any) -> Any:
+        element = self._container.element_type
+        if type(key) is int and len(element.shape) == 1:
+            if not -element.size <= key < element.size:
+                raise OutOfBounds(f"component {key} is outside a value of type {element}")
+            return key % element.size
+        return np.arange(element.size).reshape(element.shape)[self._key(key)]
+
+    def _scalars(self, components: Sequence[int]) -> list[Scalar]:
+        return [self._container._read(self._at, component) for component in components]
+
+    @property
+    def entries(self) -> NDArray[Any]:
+        element = self._container.element_type
+        return host_array(self._scalars(range(element.size)), element.dtype).reshape(element.shape)
+
+    @user_facing
+    def __getitem__(self, key: Any) -> Any:
+        return self._scalars([self._numbers(key)])[0] if type(key) is int else super().__getitem__(key)
+
+    @user_facing
+    def __setitem__(self, key: Any, value: Any) -> None:
+        components, container = self._numbers(key), self._container
+        if type(components) is int:
+            return container.memory.storage.write(self._at, components, as_scalar(value, container.dtype))
+        values = np.broadcast_to(np.array(value), np.shape(components)).ravel().tolist()
+        scalars = [as_scalar(scalar, container.dtype) for scalar in values]
+        for component, scalar in zip(np.ravel(components).tolist(), scalars):
+            container.memory.storage.write(self._at, component, scalar)
+        return None

@@ -1,0 +1,106 @@
+"""What the arguments of one call come to: a key for the compiled code, scalars and arrays."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taijax.errors import TaichiRuntimeTypeError, TaichiValueError
+from taijax.frontend.matrix import Matrix
+from taijax.ir import nodes as ir
+from taijax.runtime import foreign
+from taijax.runtime.ndarray import Ndarray
+
+
+class Inputs:
+    __slots__ = ("arrays", "buffers", "copies", "key", "positions", "scalars", "watched")
+
+    def __init__(self) -> None:
+        self.key: list[object] = []
+        self.watched: list[object] = []
+        """The objects whose `id`s are in the key."""
+        self.scalars: list[ir.Scalar] = []
+        self.arrays: list[Any] = []
+        """Storages and NumPy arrays."""
+        self.positions: dict[int, int] = {}
+        """In `arrays`, by the `id` of the argument."""
+        self.copies: dict[int, Any] = {}
+        """The arguments that are on another device, by the position of their copy."""
+        self.buffers: dict[int, ir.Buffer] = {}
+        """By position, while the kernel is being translated."""
+
+    def position(self, value: Any) -> int:
+        """Of an array argument, which is added unless it or another view of just the same elements is there."""
+        if (position := self.positions.get(id(value))) is not None:
+            return position
+        if isinstance(value, Ndarray):
+            array = value.memory.for_launch
+        elif hasattr(type(value), "__dlpack__"):
+            array = foreign.on_host(value)
+        else:
+            raise TaichiRuntimeTypeError(
+                f"an ndarray or an array of another library is needed, not {type(value).__name__}"
+            )
+        position = len(self.arrays)
+        if isinstance(array, np.ndarray):
+            position = next((k for k, other in enumerate(self.arrays) if _is_same_view(array, other)), position)
+            if foreign.is_foreign(value) and not foreign.is_on_host(value):
+                self.copies[position] = value
+        if position == len(self.arrays):
+            self.arrays.append(array)
+        self.positions[id(value)] = position
+        return position
+
+    def identify(self, value: Any) -> Hashable:
+        """Equal for the template arguments that may share compiled code."""
+        if isinstance(value, int | float | str | np.generic):
+            return type(value).__name__, repr(value)
+        if isinstance(value, tuple | list):
+            return type(value), *map(self.identify, value)
+        if isinstance(value, Matrix):
+            return Matrix, self.identify(value.to_list())
+        if isinstance(value, Ndarray) or hasattr(type(value), "__dlpack__"):
+            raise TaichiRuntimeTypeError("an array is passed as ti.types.ndarray(), not as ti.template()")
+        try:
+            weakref.ref(value)
+        except TypeError:
+            return _Identity(value)
+        self.watched.append(value)
+        return id(value)
+
+
+class _Identity:
+    """Stands for an object in a key, even one that cannot be hashed, and keeps its `id` from being reused."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _may_overlap(a: NDArray[Any], b: Any) -> bool:
+    return isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+
+
+def _is_same_view(a: NDArray[Any], b: Any) -> bool:
+    return _may_overlap(a, b) and (a.ctypes.data, a.dtype, a.shape, a.strides) == (
+        b.ctypes.data,
+        b.dtype,
+        b.shape,
+        b.strides,
+    )
+
+
+def require_writable(array: NDArray[Any], arrays: list[Any], kernel: str) -> None:
+    if not array.flags.writeable:
+        raise TaichiValueError(f"{kernel} writes to an array that is read-only, as JAX's are; use a ti.ndarray")
+    if any(other is not array and _may_overlap(array, other) and np.shares_memory(array, other) for other in arrays):
+        raise TaichiValueError(f"{kernel} writes to an array that partly overlaps another; pass a copy of one")

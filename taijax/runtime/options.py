@@ -1,0 +1,146 @@
+"""The options of `ti.init`, from its arguments and from the environment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from taijax.errors import TaichiValueError
+from taijax.jax_backend.schedule import Schedule
+from taijax.limits import DEFAULT_RECURSION_LIMIT
+from taijax.types.scalar import ScalarType, f16, f32, f64, i32, i64, unsigned
+
+BACKENDS = ("jax", "numpy", "ref")
+LOG_LEVELS = ("trace", "debug", "info", "warn", "error", "critical")
+
+# These tune the compiler or the memory pools of Taichi or Quadrants, and so change no result.
+_IGNORED = """
+    ad_stack_experimental_enabled ad_stack_size ad_stack_sparse_threshold_bytes advanced_optimization
+    allow_nv_shader_extension auto_mesh_local_default_occupacy cache_loop_invariant_global_vars cfg_optimization
+    cpu_block_dim_adaptive cpu_max_num_threads cuda_stack_limit debug_dump_path default_cpu_block_dim
+    default_gpu_block_dim demote_dense_struct_fors demote_no_access_mesh_fors detect_read_only device_memory_GB
+    device_memory_fraction experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
+    half2_vectorization kernel_profiler lower_access make_block_local make_cpu_multithreading_loop
+    make_mesh_block_local make_thread_local max_block_dim mesh_localize_all_attr_mappings
+    mesh_localize_from_end_mapping mesh_localize_to_end_mapping move_loop_invariant_outside_if num_compile_threads
+    offline_cache offline_cache_cleaning_factor offline_cache_cleaning_policy offline_cache_file_path
+    offline_cache_max_size_of_files opt_level optimize_mesh_reordered_mapping print_accessor_ir print_full_traceback
+    print_ir_dbg_info print_kernel_amdgcn print_kernel_asm print_kernel_llvm_ir print_kernel_llvm_ir_optimized
+    print_non_pure print_preprocessed_ir print_struct_llvm_ir quant_opt_atomic_demotion quant_opt_store_fusion
+    raise_on_templated_floats real_matrix_scalarize require_version saturating_grid_dim short_circuit_operators
+    simplify_after_lower_access simplify_before_lower_access src_ll_cache timeline unrolling_limit use_llvm verbose
+    verbose_kernel_launches vk_api_version
+""".split()  # noqa: SIM905
+
+
+class Arch(Enum):
+    """Taichi's names for devices. JAX has one name for all GPUs."""
+
+    x64, arm64, cuda, amdgpu, vulkan, metal, opengl, gles, dx11, dx12, tpu = range(11)
+
+    @property
+    def platform(self) -> str:
+        return "cpu" if self in (Arch.x64, Arch.arm64) else "tpu" if self is Arch.tpu else "gpu"
+
+
+class Extension(Enum):
+    data64, assertion, sparse, quant, quant_basic, mesh, adstack, bls, extfunc = range(9)
+
+
+def is_extension_supported(arch: Arch, ext: Extension) -> bool:
+    return ext in (Extension.data64, Extension.assertion)
+
+
+@dataclass(frozen=True)
+class Config:
+    """`ti.cfg`."""
+
+    arch: Arch = Arch.x64
+    backend: str = "jax"
+    default_fp: ScalarType = f32
+    default_ip: ScalarType = i32
+    debug: bool = False
+    check_out_of_bound: bool = False
+    fast_math: bool = True
+    random_seed: int = 0
+    print_ir: bool = False
+    log_level: str = "info"
+    recursion_limit: int = DEFAULT_RECURSION_LIMIT
+    schedule: Schedule | None = None
+    ignored: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def default_up(self) -> ScalarType:
+        return unsigned(self.default_ip)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _IGNORED:
+            raise AttributeError(f"ti.init has no option {name!r}")
+        return self.ignored.get(name)
+
+
+_SWITCH = {"0": False, "1": True}
+_SPELLINGS: dict[str, Mapping[str, Any]] = {
+    "arch": {**Arch.__members__, "cpu": Arch.x64},
+    "default_fp": {"32": f32, "64": f64},
+    "default_ip": {"32": i32, "64": i64},
+    "log_level": {level: level for level in LOG_LEVELS},
+    **dict.fromkeys(["debug", "check_out_of_bound", "fast_math", "print_ir"], _SWITCH),
+}
+
+
+def _from_environment() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for option in (*_SPELLINGS, "random_seed"):
+        for variable in f"QD_{option.upper()}", f"TI_{option.upper()}":
+            if not (text := os.environ.get(variable)):
+                continue
+            if option in _SPELLINGS:
+                found[option] = _SPELLINGS[option][one_of(variable, text, tuple(_SPELLINGS[option]))]
+            else:
+                found[option] = _whole(variable, int(text) if text.isdecimal() else text, least=0)
+    return found
+
+
+def one_of(option: str, value: Any, allowed: tuple[object, ...]) -> Any:
+    if value not in allowed:
+        raise TaichiValueError(f"{option} must be one of {', '.join(map(str, allowed))}, not {value!r}")
+    return value
+
+
+def _whole(option: str, value: Any, least: float = -float("inf")) -> int:
+    if not hasattr(value, "__index__") or value < least:
+        raise TaichiValueError(f"{option} must be a whole number{f' from {least} on' * (least >= 0)}, not {value!r}")
+    return int(value)
+
+
+def configure(arguments: Mapping[str, Any]) -> tuple[Config, list[Arch]]:
+    """The options, and the arches to try. An argument beats the environment, except for `arch` and `backend`."""
+    environment = _from_environment()
+    given = environment | {name: value for name, value in arguments.items() if value is not None}
+    ignored = {name: given.pop(name) for name in _IGNORED if name in given}
+    if unknown := sorted(given.keys() - Config.__dataclass_fields__.keys()):
+        raise KeyError(f"ti.init has no option {unknown[0]!r}")
+    chosen = vars(Config()) | given
+    arch = environment.get("arch", chosen["arch"])
+    arches = [one_of("arch", one, tuple(Arch)) for one in (arch if isinstance(arch, list | tuple) else [arch])]
+    checks = bool(chosen["debug"] or chosen["check_out_of_bound"])
+    schedule = one_of("schedule", chosen["schedule"], (None, *(member.value for member in Schedule)))
+    config = Config(
+        backend=one_of("backend", os.environ.get("TAIJAX_BACKEND") or chosen["backend"], BACKENDS),
+        default_fp=one_of("default_fp", chosen["default_fp"], (f16, f32, f64)),
+        default_ip=one_of("default_ip", chosen["default_ip"], (i32, i64)),
+        debug=checks,
+        check_out_of_bound=checks,
+        fast_math=bool(chosen["fast_math"]),
+        random_seed=_whole("random_seed", chosen["random_seed"]),
+        print_ir=bool(chosen["print_ir"]),
+        log_level=one_of("log_level", str(chosen["log_level"]).lower(), LOG_LEVELS),
+        recursion_limit=_whole("recursion_limit", chosen["recursion_limit"], least=1),
+        schedule=schedule and Schedule(schedule),
+        ignored=ignored,
+    )
+    return config, arches or [Arch.x64]

@@ -1,0 +1,251 @@
+"""The kinds of kernel parameter. Each knows what it takes from a call, and what the kernel sees of that."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import operator
+import typing
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from taijax.errors import TaichiError, TaichiRuntimeTypeError, TaichiValueError
+from taijax.frontend import builder
+from taijax.frontend.arrays import ArrayParameter, BufferView
+from taijax.frontend.expr import argument
+from taijax.frontend.source import annotations_of
+from taijax.frontend.struct import ArgPack, Struct
+from taijax.ir import nodes as ir
+from taijax.limits import MOST_SCALARS
+from taijax.runtime.creation import Tensor
+from taijax.runtime.inputs import Inputs
+from taijax.runtime.ndarray import Ndarray
+from taijax.runtime.values import scalars_of
+from taijax.types.annotations import ArgPackType, BufferViewType, NdarrayType, Template, spells, without_none
+from taijax.types.compound import StructType, TensorType, Type, naming_member, resolve, shaped
+from taijax.types.scalar import from_numpy, i32
+
+
+class Parameter(ABC):
+    @abstractmethod
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        """At each call."""
+
+    @abstractmethod
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        """During translation. It makes IR arguments in the order in which `gather` adds their scalars."""
+
+
+def parameter_for(annotation: Any) -> Parameter:
+    plain = without_none(annotation)
+    if spells(plain, Template) or typing.get_origin(plain) is typing.Final:
+        return _ByEither() if plain is Tensor else _ByTemplate()
+    if spells(plain, NdarrayType):
+        by_array = _ByArray(plain if isinstance(plain, NdarrayType) else NdarrayType())
+        return by_array if plain is annotation else _Optional(by_array)
+    if plain is BufferView or isinstance(plain, BufferViewType):
+        return _ByView(plain if isinstance(plain, BufferViewType) else BufferViewType())
+    if isinstance(annotation, ArgPackType):
+        return _ByMembers(ArgPack, annotation.members)
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        return _ByMembers(annotation, _members_of_dataclass(annotation))
+    return _ByValue(resolve(annotation))
+
+
+@functools.lru_cache(maxsize=256)  # Annotations that are strings may name what exists only while a kernel is defined.
+def _members_of_dataclass(cls: type) -> dict[str, Any]:
+    annotations = {name: kind for base in reversed(cls.__mro__) for name, kind in annotations_of(base).items()}
+    return {member.name: annotations[member.name] for member in dataclasses.fields(cls)}
+
+
+class _ByValue(Parameter):
+    def __init__(self, kind: Type | StructType) -> None:
+        self.kind = kind
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        inputs.scalars += scalars_of(value, self.kind)
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        if not isinstance(self.kind, StructType):
+            return argument(name, self.kind)
+        members = {
+            key: _ByValue(kind).receive(None, f"{name}.{key}", inputs) for key, kind in self.kind.members.items()
+        }
+        return Struct._of(members, self.kind)
+
+
+class _ByArray(Parameter):
+    def __init__(self, annotation: NdarrayType) -> None:
+        self.annotation = annotation
+        self.wanted = None if annotation.dtype is None else resolve(annotation.dtype)
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        position = inputs.position(value)  # An array that is passed twice is one buffer.
+        inputs.key.append((position, self.type_of(value, inputs.arrays[position])))
+        if isinstance(value, Ndarray) and value.grad is not None:
+            inputs.key.append(inputs.position(value.grad))
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        position = inputs.position(value)
+        element, rank = self.type_of(value, inputs.arrays[position])
+        buffer = inputs.buffers.setdefault(position, ir.Buffer(name, element, (0,) * rank))
+        if buffer.type != element:
+            raise TaichiRuntimeTypeError(f"one array cannot be passed as both {buffer.type} and {element}")
+        has_grad = isinstance(value, Ndarray) and value.grad is not None
+        grad = self.receive(value.grad, f"{name}.grad", inputs) if has_grad else None
+        return ArrayParameter(buffer, self.annotation.boundary == "clamp", grad)
+
+    def type_of(self, value: Any, array: Any) -> tuple[Type, int]:
+        """The element type and the rank."""
+        annotation, wanted = self.annotation, self.wanted
+        if isinstance(value, Ndarray):
+            element, rank = value.element_type, len(value.shape)
+            fits = wanted is None or wanted is element.dtype or wanted == element
+        else:
+            element_rank = len(getattr(wanted, "shape", ()) or annotation.element_shape or ()) or annotation.element_dim
+            rank = array.ndim - (element_rank or 0)
+            if rank < 0 or array.size > MOST_SCALARS:
+                raise TaichiValueError(f"an array of shape {array.shape} has too few dimensions, or too many elements")
+            element = shaped(array.shape[rank:], from_numpy(array.dtype))
+            # As in Taichi, the vectors and matrices of another library's array keep their own scalar type.
+            fits = wanted.shape == element.shape if isinstance(wanted, TensorType) else wanted in (None, element)
+        if not fits:
+            raise TaichiValueError(f"an array of {wanted} is needed here, not of {element}")
+        if annotation.ndim not in (None, rank):
+            raise TaichiValueError(f"an array of {annotation.ndim} dimensions is needed here, not {rank}")
+        return element, rank
+
+
+class _Optional(Parameter):
+    def __init__(self, present: Parameter) -> None:
+        self.present = present
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        return inputs.key.append(None) if value is None else self.present.gather(value, inputs)
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        return None if value is None else self.present.receive(value, name, inputs)
+
+
+class _ByView(Parameter):
+    def __init__(self, annotation: BufferViewType) -> None:
+        self.array = _ByArray(NdarrayType(annotation.dtype, 1, boundary=annotation.boundary))
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        if not isinstance(value, BufferView):
+            raise TaichiRuntimeTypeError(
+                f"a BufferView, such as array[2:8], is needed here, not {type(value).__name__}"
+            )
+        self.array.gather(value.arr, inputs)
+        inputs.scalars += value.offset, value.size
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        offset, size = argument(f"{name}.offset", i32), argument(f"{name}.size", i32)
+        return BufferView._of(self.array.receive(value.arr, name, inputs), offset, size)
+
+
+class _ByMembers(Parameter):
+    """An argpack or a Python dataclass. The kernel sees a copy in which each member has been received."""
+
+    def __init__(self, cls: type, members: Mapping[str, Any]) -> None:
+        self.cls, self.members = cls, {}
+        for name, annotation in members.items():
+            with naming_member(name):
+                self.members[name] = parameter_for(annotation)
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        if not isinstance(value, self.cls):
+            raise TaichiRuntimeTypeError(f"a {self.cls.__name__} is needed here, not {type(value).__name__}")
+        inputs.key.append(type(value))
+        for name, parameter in self.members.items():
+            try:
+                parameter.gather(getattr(value, name), inputs)
+            except TaichiError as error:
+                raise error.about(f"member {name!r}") from None
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        members = {key: x.receive(getattr(value, key), f"{name}.{key}", inputs) for key, x in self.members.items()}
+        if isinstance(value, ArgPack):
+            return Struct._of(members, None)
+        received = copy.copy(value)
+        for key, member in members.items():
+            object.__setattr__(received, key, member)  # It may be frozen.
+        return received
+
+
+class _ByTemplate(Parameter):
+    """The value is compiled in. Its *live* members, such as its ndarrays, are read again at each call."""
+
+    def __init__(self) -> None:
+        self.paths: dict[int, list[str]] = {}
+        self.by_array = _ByArray(NdarrayType())
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        inputs.key.append(inputs.identify(value))
+        for path in self.live_paths(value):
+            member = operator.attrgetter(path)(value)
+            inputs.key.append(type(member))
+            self.parameter_for(member, path).gather(member, inputs)
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        for path in self.live_paths(value):
+            *steps, last = path.split(".")
+            owner = functools.reduce(getattr, steps, value)
+            member = getattr(owner, last)
+            key = id(member) if isinstance(member, Ndarray) else (id(owner), last)
+            builder.current().stand_ins[key] = self.parameter_for(member, path).receive(
+                member, f"{name}.{path}", inputs
+            )
+        return value
+
+    def parameter_for(self, member: Any, path: str) -> Parameter:
+        if isinstance(member, Ndarray):
+            return self.by_array
+        if type(member) not in (int, float, bool):
+            raise TaichiRuntimeTypeError(f"member {path!r} was an ndarray or a number, and cannot become {member!r}")
+        return _ByValue(resolve(type(member)))
+
+    def live_paths(self, value: Any) -> list[str]:
+        if (paths := self.paths.get(id(value))) is not None:
+            return paths
+        if not _may_have_live_members(value):
+            return []
+        paths = list(_live_paths(value, lifts_numbers=False, enclosing=()))
+        if hasattr(value, "__weakref__"):
+            self.paths[id(value)] = paths
+            weakref.finalize(value, self.paths.pop, id(value), None).atexit = False
+        return paths
+
+
+def _may_have_live_members(value: Any) -> bool:
+    return hasattr(type(value), "_template_primitives") or hasattr(type(value), "__dataclass_fields__")
+
+
+def _live_paths(owner: Any, lifts_numbers: bool, enclosing: tuple[int, ...]) -> Iterator[str]:
+    lifts_numbers = lifts_numbers or not getattr(owner, "_template_primitives", True)
+    names = [*getattr(owner, "__dict__", ()), *getattr(owner, "__slots__", ())]
+    for name in names:
+        member = getattr(owner, name, None)
+        if isinstance(member, Ndarray) or (lifts_numbers and type(member) in (int, float, bool)):
+            yield name
+        elif _may_have_live_members(member) and id(member) not in (*enclosing, id(owner)):
+            yield from (f"{name}.{rest}" for rest in _live_paths(member, lifts_numbers, (*enclosing, id(owner))))
+
+
+class _ByEither(Parameter):
+    """Quadrants' `Tensor`: an array is passed as one, and a field or `None` as a template."""
+
+    def __init__(self) -> None:
+        self.by_array, self.by_template = _ByArray(NdarrayType()), _ByTemplate()
+
+    def chosen(self, value: Any) -> Parameter:
+        return self.by_array if isinstance(value, Ndarray) or hasattr(type(value), "__dlpack__") else self.by_template
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        self.chosen(value).gather(value, inputs)
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        return self.chosen(value).receive(value, name, inputs)

@@ -1,0 +1,158 @@
+"""Fields of structs, which are one field for each member."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from taijax.errors import TaichiRuntimeTypeError, user_facing
+from taijax.frontend import builder
+from taijax.frontend.struct import Struct, members_for, no_such_member
+from taijax.runtime.container import refuse_iteration
+from taijax.runtime.field import DenseField, Field
+from taijax.runtime.snode import SNode
+from taijax.types.compound import StructType, naming_member
+
+
+class StructField(Field):
+    def __init__(self, kind: StructType, members: dict[str, Any]) -> None:
+        self._struct_type, self._members = kind, members
+        self._companions: dict[str, StructField] = {}
+
+    def __getattribute__(self, name: str) -> Any:
+        """A member may have the name of a method, such as `parent` or `shape`."""
+        if name[0] != "_" and name in self._members:
+            return self._members[name]
+        return object.__getattribute__(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        if "_members" not in vars(self):  # Being copied.
+            raise AttributeError(name)
+        if name in ("shape", "snode"):
+            return getattr(self._first(), name)
+        return StructField.get_member_field(self, name)
+
+    def _first(self) -> DenseField:
+        member: DenseField | StructField = next(iter(self._members.values()))
+        return member._first() if isinstance(member, StructField) else member
+
+    def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
+        for member in self._members.values():
+            member._place(snode, offset)
+
+    def _box(self) -> list[tuple[Any, Any]]:
+        return self._first()._box()
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._members)
+
+    @property
+    def field_dict(self) -> dict[str, Any]:
+        return self._members
+
+    @user_facing
+    def get_member_field(self, key: str) -> Any:
+        if key not in self._members:
+            raise no_such_member(key, self._members)
+        return self._members[key]
+
+    # The fields that hold its derivatives
+
+    def _companion(self, role: str) -> StructField:
+        if role not in self._companions:
+            members = {name: member._companion(role) for name, member in self._members.items()}
+            self._companions[role] = StructField(self._struct_type, members)
+        return self._companions[role]
+
+    def _place_companion(self, role: str) -> None:
+        for member in self._members.values():
+            member._place_companion(role)
+
+    @property
+    def grad(self) -> StructField:
+        return self._companion("grad")
+
+    @property
+    def dual(self) -> StructField:
+        return self._companion("dual")
+
+    # Contents. Every part of a new value is checked and read before any is stored.
+
+    def _leaves(self, value: Any, check: Callable[[DenseField, Any], Any]) -> list[tuple[DenseField, Any]]:
+        """Each field of numbers, with its checked part of a struct or of a dict."""
+        leaves: list[tuple[DenseField, Any]] = []
+        for name, part in members_for(self._members, value).items():
+            member = self._members[name]
+            with naming_member(name):
+                leaves += (
+                    member._leaves(part, check) if isinstance(member, StructField) else [(member, check(member, part))]
+                )
+        return leaves
+
+    def _map(self, function: Callable[[DenseField], Any]) -> dict[str, Any]:
+        return {k: x._map(function) if isinstance(x, StructField) else function(x) for k, x in self._members.items()}
+
+    @user_facing
+    def __getitem__(self, key: Any) -> Struct:
+        if builder.in_kernel():
+            return Struct._of({name: member[key] for name, member in self._members.items()}, self._struct_type)
+        self._first()._position(key)
+        return _StructView(self, key)
+
+    @user_facing
+    def __setitem__(self, key: Any, value: Any) -> None:
+        for leaf, part in self._leaves(value, DenseField._checked):
+            leaf[key] = part
+
+    __iter__ = refuse_iteration
+
+    @user_facing
+    def fill(self, val: Any) -> None:
+        """With a number for every scalar, or with a struct or a dict."""
+        value = val if isinstance(val, Struct | dict) else self._map(lambda _: val)
+        if builder.in_kernel():
+            for leaf, part in self._leaves(value, lambda _, part: part):
+                leaf.fill(part)
+        else:
+            for leaf, array in self._leaves(value, DenseField._filler):
+                leaf.from_numpy(array)
+
+    def to_numpy(self, *, keep_dims: bool = False, copy: bool | None = True) -> dict[str, Any]:
+        return self._map(lambda leaf: leaf.to_numpy(keep_dims=keep_dims, copy=copy))
+
+    def to_jax(self) -> dict[str, Any]:
+        return self._map(DenseField.to_jax)
+
+    @user_facing
+    def from_numpy(self, array_dict: dict[str, Any]) -> None:
+        for leaf, array in self._leaves(array_dict, DenseField._fitted):
+            leaf.from_numpy(array)
+
+    from_jax = from_numpy
+
+    @user_facing
+    def copy_from(self, other: StructField) -> None:
+        if not isinstance(other, StructField):
+            raise TaichiRuntimeTypeError(f"copy_from takes a field of structs, not {type(other).__name__}")
+        StructField.from_numpy(self, StructField.to_numpy(other))
+
+    def __repr__(self) -> str:
+        return f"<StructField of {self._struct_type}>"
+
+
+class _StructView(Struct):
+    """`x[i]` of a struct field. It reads and writes the field itself."""
+
+    def __init__(self, field: StructField, key: Any) -> None:
+        key = tuple(key) if hasattr(key, "__len__") else key  # A vector or a list may be changed later.
+        vars(self).update(_members=field._members, _struct_type=field._struct_type, _element_key=key)
+
+    def _get(self, name: str) -> Any:
+        return self._members[name][self._element_key]
+
+    def _set(self, name: str, value: Any) -> None:
+        self._members[name][self._element_key] = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Struct._of, (self._values(), self._struct_type)

@@ -1,0 +1,76 @@
+"""Numbers, tensors and structs on their way between Python and a kernel or a field."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from taijax.errors import TaichiRuntimeTypeError, TaichiValueError
+from taijax.frontend.expr import NUMBERS, flatten
+from taijax.frontend.matrix import Matrix, host_array
+from taijax.frontend.struct import Struct
+from taijax.ir.nodes import Scalar
+from taijax.types.annotations import Result
+from taijax.types.compound import StructType, Type
+from taijax.types.scalar import ScalarType
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+    except TypeError:
+        raise TaichiValueError(f"a shape or an offset is made of integers, not {shape!r}") from None
+
+
+def as_scalar(value: Any, dtype: ScalarType) -> Scalar:
+    """A Python value as an element or an argument takes it. Integers wrap."""
+    if dtype.is_float and isinstance(value, NUMBERS):
+        return dtype.round(value)
+    if isinstance(value, (int, np.integer, np.bool_)):
+        return bool(value) if dtype.bits == 1 else dtype.wrap(int(value))
+    if getattr(value, "shape", None) == () and hasattr(value, "item") and isinstance(value.item(), int | float):
+        if not isinstance(value, NUMBERS):  # An array of no dimensions, of any library.
+            return as_scalar(value.item(), dtype)
+    raise TaichiRuntimeTypeError(f"a value of type {dtype} is needed here, not {value!r}")
+
+
+def as_components(value: Any, element: Type) -> list[Scalar]:
+    shape, scalars = flatten(value)
+    if shape not in (element.shape, (*element.shape, 1)):
+        raise TaichiRuntimeTypeError(f"a value of type {element} is needed here, not one of shape {shape}")
+    return [as_scalar(scalar, element.dtype) for scalar in scalars]
+
+
+def scalars_of(value: Any, kind: Type | StructType) -> list[Scalar]:
+    if isinstance(kind, ScalarType):
+        scalar = as_scalar(value, kind)
+        if not kind.is_signed and value < 0:
+            raise TaichiRuntimeTypeError(f"a value of type {kind} is needed here, not {value}")
+        return [scalar]
+    if not isinstance(kind, StructType):
+        return as_components(value, kind)
+    if not isinstance(value, Struct) or list(value._members) != list(kind.members):
+        raise TaichiRuntimeTypeError(f"a value of type {kind} is needed here, not {value!r}")
+    scalars: list[Scalar] = []
+    for name, member in kind.members.items():
+        try:
+            scalars += scalars_of(value._get(name), member)
+        except TaichiRuntimeTypeError as error:
+            raise error.about(f"member {name!r}") from None
+    return scalars
+
+
+def result_from(scalars: Iterator[Scalar], kind: Result, sequence: type = list) -> Any:
+    if kind is None:
+        return None
+    if isinstance(kind, tuple):
+        return sequence(result_from(scalars, member, sequence) for member in kind)
+    if isinstance(kind, StructType):
+        return Struct._of({name: result_from(scalars, member) for name, member in kind.members.items()}, kind)
+    if isinstance(kind, ScalarType):
+        return next(scalars) if kind.is_float else int(next(scalars))
+    components = [next(scalars) for _ in range(kind.size)]
+    return Matrix._of(host_array(components, kind.dtype).reshape(kind.shape), kind.dtype)

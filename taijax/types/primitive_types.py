@@ -1,0 +1,17 @@
+"""The scalar types under all their names."""
+
+from taijax.types.scalar import SCALAR_TYPES, f16, f32, f64, i8, i16, i32, i64, u1, u8, u16, u32, u64
+
+float16, float32, float64 = f16, f32, f64
+int8, int16, int32, int64 = i8, i16, i32, i64
+uint1, uint8, uint16, uint32, uint64 = u1, u8, u16, u32, u64
+
+real_types = [*(dtype for dtype in SCALAR_TYPES if dtype.is_float), float]
+integer_types = [*(dtype for dtype in SCALAR_TYPES if not dtype.is_float), int, bool]
+all_types = real_types + integer_types
+
+# fmt: off
+__all__ = [
+    "f16", "f32", "f64", "float16", "float32", "float64", "i8", "i16", "i32", "i64", "int8", "int16", "int32",
+    "int64", "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64",
+]
