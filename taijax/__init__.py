@@ -71,7 +71,7 @@ from taijax.frontend.iteration import grouped, ndrange
 from taijax.frontend.matrix import Matrix, Vector, cast
 from taijax.frontend.random import random
 from taijax.frontend.struct import ArgPack, Struct, dataclass
-from taijax.runtime.creation import Backend, Layout, Tensor, field, tensor, wrap
+from taijax.runtime.creation import Backend, Layout, MatrixTensor, Tensor, VectorTensor, field, tensor, wrap
 from taijax.runtime.decorators import data_oriented, func, kernel, pure, pyfunc, real_func
 from taijax.runtime.field import Field, MatrixField, ScalarField
 from taijax.runtime.ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray

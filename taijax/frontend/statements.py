@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 from typing import Any
 
 from taijax.errors import Span, TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
@@ -73,6 +74,10 @@ class Translator(Evaluator):
                 return self.branch(node)
             case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
                 raise TaichiSyntaxError("a loop in a kernel cannot have an `else`")
+            case ast.For(iter=ast.IfExp() as choice) if self.is_call_to(intrinsics.static, choice.test):
+                chosen = copy.copy(node)
+                chosen.iter = choice.body if self.value(choice.test) else choice.orelse
+                return self.statement(chosen)
             case ast.For() if self.is_call_to(intrinsics.static, node.iter):
                 return self.unrolled_loop(node)
             case ast.For():

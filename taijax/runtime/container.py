@@ -87,6 +87,20 @@ class Container(Convertible):
     def shape(self) -> tuple[int, ...]:
         return self.memory.shape
 
+    # The containers that hold its derivatives, whose roles are "grad" and "dual"
+
+    def _placed_roles(self) -> list[str]:
+        raise NotImplementedError
+
+    def _place_companion(self, role: str) -> None:
+        raise NotImplementedError
+
+    def has_grad(self) -> bool:
+        return "grad" in self._placed_roles()
+
+    def has_dual(self) -> bool:
+        return "dual" in self._placed_roles()
+
     # Elements
 
     def _position(self, key: Any) -> tuple[int, ...]:
@@ -219,6 +233,22 @@ class Container(Convertible):
         if not isinstance(other, Container):
             raise TaichiRuntimeTypeError(f"copy_from takes a field or an ndarray, not {type(other).__name__}")
         self.from_numpy(other.to_numpy())
+
+    def _unwrap(self) -> Container:
+        """Quadrants' manual gives this as the way from a `Tensor` to its field or ndarray."""
+        return self
+
+    # Copies and pickles have memory of their own. A subclass's `__reduce__` says how to make it.
+
+    def __getstate__(self) -> Any:
+        return self.to_numpy(), self.layout, {role: getattr(self, role).to_numpy() for role in self._placed_roles()}
+
+    def __setstate__(self, state: Any) -> None:
+        contents, self.layout, companions = state
+        self.from_numpy(contents)
+        for role, derivatives in companions.items():
+            self._place_companion(role)
+            getattr(self, role).from_numpy(derivatives)
 
     def __str__(self) -> str:
         return repr(self) if in_kernel() or self._memory is None else str(self.to_numpy())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC
 from enum import Enum, IntEnum
 from typing import Any
 
@@ -17,7 +16,7 @@ from taijax.runtime.struct_field import StructField
 from taijax.runtime.values import as_shape
 from taijax.types.annotations import Template
 from taijax.types.base import DataType, make_field, make_tensor
-from taijax.types.compound import StructType, Type, resolve
+from taijax.types.compound import StructType, Type, naming_member, resolve
 
 
 class Layout(Enum):
@@ -33,6 +32,15 @@ def _unplaced(kind: Type | StructType, name: str) -> Any:
         raise TaichiSyntaxError("a field cannot hold a struct without members")
     prefix = f"{name}." if name else ""
     return StructField(kind, {key: _unplaced(member, prefix + key) for key, member in kind.members.items()})
+
+
+def _require_floats(kind: Type | StructType) -> None:
+    if isinstance(kind, StructType):
+        for name, member in kind.members.items():
+            with naming_member(name):
+                _require_floats(member)
+    elif not kind.dtype.is_float:
+        raise TaichiRuntimeError(f"only floats have derivatives, not {kind}")
 
 
 @make_field.register(DataType)
@@ -52,8 +60,8 @@ def field(
         raise TaichiSyntaxError("a field cannot be created inside a kernel")
     kind = resolve(dtype)
     roles = ["grad"] * bool(needs_grad) + ["dual"] * bool(needs_dual)
-    if roles and not (isinstance(kind, StructType) or kind.dtype.is_float):
-        raise TaichiRuntimeError(f"only floats have derivatives, not {kind}")
+    if roles:
+        _require_floats(kind)
     created = _unplaced(kind, name)
     if shape is None:
         if offset is not None or order is not None:
@@ -74,16 +82,32 @@ class Backend(IntEnum):
     FIELD, NDARRAY = range(2)
 
 
-class Tensor(Template, ABC):
+class _ByElementRank(type):
+    _ranks: tuple[int, ...]
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Container) and value.ndim in cls._ranks
+
+
+class Tensor(Template, metaclass=_ByElementRank):
     """As an annotation, it takes a field or an array. Every field and ndarray is a `Tensor` as it stands."""
 
+    _ranks: tuple[int, ...] = (0, 1, 2)
+
     def __new__(cls, impl: Any) -> Any:
-        if not isinstance(impl, Container):
-            raise TaichiRuntimeTypeError(f"a Tensor is a field or an ndarray, not {type(impl).__name__}")
+        if not isinstance(impl, cls):
+            raise TaichiRuntimeTypeError(f"{impl!r} is not a field or an ndarray that can be a {cls.__name__}")
         return impl
 
 
-Tensor.register(Container)
+class VectorTensor(Tensor):
+    _ranks = (1,)
+
+
+class MatrixTensor(Tensor):
+    _ranks = (2,)
+
+
 wrap = Tensor
 
 

@@ -17,6 +17,7 @@ from taijax.ir import nodes as ir
 from taijax.runtime.container import Container, Memory
 from taijax.runtime.conversion import Convertible
 from taijax.runtime.snode import SNode
+from taijax.types.base import make_field
 from taijax.types.compound import Type
 
 
@@ -76,6 +77,9 @@ class DenseField(Container, Field):
         if not (companion := self._companion(role))._memory:
             companion._place(self.snode, self.memory.offset)
 
+    def _placed_roles(self) -> list[str]:
+        return [role for role, companion in self._companions.items() if companion._memory]
+
     @property
     def grad(self) -> DenseField | None:
         return self._companion("grad") if self._is_primal and self.dtype.is_float else None
@@ -84,11 +88,8 @@ class DenseField(Container, Field):
     def dual(self) -> DenseField | None:
         return self._companion("dual") if self._is_primal and self.dtype.is_float else None
 
-    def has_grad(self) -> bool:
-        return self._companion("grad")._memory is not None
-
-    def has_dual(self) -> bool:
-        return self._companion("dual")._memory is not None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return make_field, (self.element_type, self.shape, None, self._name, self.memory.offset), self.__getstate__()
 
 
 class ScalarField(DenseField):

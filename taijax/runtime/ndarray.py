@@ -10,7 +10,7 @@ from taijax.frontend.builder import in_kernel
 from taijax.runtime.container import Container
 from taijax.runtime.values import as_shape
 from taijax.types.base import DataType, make_ndarray
-from taijax.types.compound import StructType, Type, resolve, shaped
+from taijax.types.compound import StructType, Type, resolve
 
 
 class _NotAnArgument(TaichiSyntaxError, TaichiTypeError):
@@ -35,15 +35,14 @@ class Ndarray(Container):
             return BufferView(self, 0, self.shape[0] if self.shape else 0)[key]
         return super().__getitem__(key)
 
-    def has_grad(self) -> bool:
-        return self.grad is not None
+    def _placed_roles(self) -> list[str]:
+        return [] if self.grad is None else ["grad"]
 
-    def has_dual(self) -> bool:
-        return False
+    def _place_companion(self, role: str) -> None:
+        self.grad = type(self)(self.element_type, self.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {"grad": self.grad, "layout": self.layout}
-        return _restored, (self.dtype, self.element_shape, self.to_numpy()), state
+        return type(self), (self.element_type, self.shape), self.__getstate__()
 
 
 class ScalarNdarray(Ndarray):
@@ -71,11 +70,5 @@ def ndarray(dtype: object, shape: Any, needs_grad: bool = False) -> Ndarray:
         raise TaichiRuntimeError(f"only floats have gradients, not {element}")
     created = (ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element.shape)](element, as_shape(shape))
     if needs_grad:
-        created.grad = ndarray(element, shape)
-    return created
-
-
-def _restored(dtype: Any, element_shape: tuple[int, ...], contents: Any) -> Ndarray:
-    created = ndarray(shaped(element_shape, dtype), contents.shape[: contents.ndim - len(element_shape)])
-    created.from_numpy(contents)
+        created._place_companion("grad")
     return created

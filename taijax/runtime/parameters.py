@@ -25,7 +25,16 @@ from taijax.runtime.inputs import Inputs
 from taijax.runtime.ndarray import Ndarray
 from taijax.runtime.values import scalars_of
 from taijax.types.annotations import ArgPackType, BufferViewType, NdarrayType, Template, spells, without_none
-from taijax.types.compound import StructType, TensorType, Type, naming_member, resolve, shaped
+from taijax.types.compound import (
+    StructType,
+    TensorPattern,
+    TensorType,
+    Type,
+    naming_member,
+    resolve,
+    resolve_scalar,
+    shaped,
+)
 from taijax.types.scalar import from_numpy, i32
 
 
@@ -42,7 +51,7 @@ class Parameter(ABC):
 def parameter_for(annotation: Any) -> Parameter:
     plain = without_none(annotation)
     if spells(plain, Template) or typing.get_origin(plain) is typing.Final:
-        return _ByEither() if plain is Tensor else _ByTemplate()
+        return _ByEither() if spells(plain, Tensor) else _ByTemplate()
     if spells(plain, NdarrayType):
         by_array = _ByArray(plain if isinstance(plain, NdarrayType) else NdarrayType())
         return by_array if plain is annotation else _Optional(by_array)
@@ -79,8 +88,12 @@ class _ByValue(Parameter):
 
 class _ByArray(Parameter):
     def __init__(self, annotation: NdarrayType) -> None:
-        self.annotation = annotation
-        self.wanted = None if annotation.dtype is None else resolve(annotation.dtype)
+        self.annotation, kind = annotation, annotation.dtype
+        if isinstance(kind, TensorPattern | TensorType):
+            shape, kind = kind.shape, kind.dtype
+        else:
+            shape = annotation.element_shape or (None,) * (annotation.element_dim or 0)
+        self.element = TensorPattern(shape, None if kind is None else resolve_scalar(kind))
 
     def gather(self, value: Any, inputs: Inputs) -> None:
         position = inputs.position(value)  # An array that is passed twice is one buffer.
@@ -100,22 +113,23 @@ class _ByArray(Parameter):
 
     def type_of(self, value: Any, array: Any) -> tuple[Type, int]:
         """The element type and the rank."""
-        annotation, wanted = self.annotation, self.wanted
+        wanted = self.element
         if isinstance(value, Ndarray):
             element, rank = value.element_type, len(value.shape)
-            fits = wanted is None or wanted is element.dtype or wanted == element
+            fits = wanted.dtype in (None, element.dtype) and (not wanted.shape or wanted.admits_shape(element.shape))
         else:
-            element_rank = len(getattr(wanted, "shape", ()) or annotation.element_shape or ()) or annotation.element_dim
-            rank = array.ndim - (element_rank or 0)
+            rank = array.ndim - len(wanted.shape)
             if rank < 0 or array.size > MOST_SCALARS:
                 raise TaichiValueError(f"an array of shape {array.shape} has too few dimensions, or too many elements")
             element = shaped(array.shape[rank:], from_numpy(array.dtype))
             # As in Taichi, the vectors and matrices of another library's array keep their own scalar type.
-            fits = wanted.shape == element.shape if isinstance(wanted, TensorType) else wanted in (None, element)
+            fits = wanted.admits_shape(element.shape) if wanted.shape else wanted.dtype in (None, element)
         if not fits:
-            raise TaichiValueError(f"an array of {wanted} is needed here, not of {element}")
-        if annotation.ndim not in (None, rank):
-            raise TaichiValueError(f"an array of {annotation.ndim} dimensions is needed here, not {rank}")
+            raise TaichiValueError(
+                f"an array of {wanted if wanted.shape else wanted.dtype} is needed here, not of {element}"
+            )
+        if self.annotation.ndim not in (None, rank):
+            raise TaichiValueError(f"an array of {self.annotation.ndim} dimensions is needed here, not {rank}")
         return element, rank
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
@@ -131,12 +132,33 @@ def tensor(shape: tuple[int, ...], dtype: object) -> TensorType:
     return TensorType(tuple(map(int, shape)), resolve_scalar(dtype))
 
 
-def vector(n: int, dtype: object) -> TensorType:
-    return tensor((n,), dtype)
+@dataclass(frozen=True)
+class TensorPattern:
+    """The elements that an array parameter takes. A size or a `dtype` of None stands for any."""
+
+    shape: tuple[int | None, ...]
+    dtype: object = None
+
+    def admits_shape(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape) and all(own in (None, given) for own, given in zip(self.shape, shape))
+
+    def __repr__(self) -> str:
+        return f"{self.dtype or 'any'}[{', '.join(str(extent or 'any') for extent in self.shape)}]"
 
 
-def matrix(n: int, m: int, dtype: object) -> TensorType:
-    return tensor((n, m), dtype)
+def _tensor_or_pattern(shape: tuple[Any, ...], dtype: object) -> Any:
+    return TensorPattern(shape, dtype) if dtype is None or None in shape else tensor(shape, dtype)
+
+
+@user_facing
+def vector(n: int | None = None, dtype: object = None, *, unpacked: bool = False) -> Any:
+    """`unpacked` asks Quadrants to keep the components apart, which changes no result."""
+    return _tensor_or_pattern((n,), dtype)
+
+
+@user_facing
+def matrix(n: int | None = None, m: int | None = None, dtype: object = None) -> Any:
+    return _tensor_or_pattern((n, m), dtype)
 
 
 @user_facing
