@@ -7,15 +7,20 @@ Inputs come from a seeded NumPy generator, so every implementation computes the 
 
 import numpy as np
 
+
+def registrar(table):
+    def workload(small, large):
+        def register(build):
+            table[build.__name__] = (build, {"small": small, "large": large})
+            return build
+
+        return register
+
+    return workload
+
+
 WORKLOADS = {}
-
-
-def workload(small, large):
-    def register(build):
-        WORKLOADS[build.__name__] = (build, {"small": small, "large": large})
-        return build
-
-    return register
+workload = registrar(WORKLOADS)
 
 
 def uniform(*shape, seed=0):

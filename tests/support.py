@@ -8,6 +8,7 @@ from unittest import mock
 
 import taijax as ti
 from taijax.jax_backend import schedule, xla_backend
+from taijax.jax_backend.xla_cpu import splitting
 
 ENGINES = ["ref", "numpy", "jax"]
 FORMS = ["ref", "numpy", "numpy-tiles", "jax-whole", "jax-tiles", "jax-lane", "jax-accelerator"]
@@ -26,6 +27,10 @@ def start(form, **options):
 
 def trimming_every_loop():
     return mock.patch.object(schedule, "_WORTH_TRIMMING", 1)
+
+
+def splitting_every_stage():
+    return mock.patch.multiple(splitting, _LONGEST_STAGE=60, _PIECE=40)
 
 
 def load(source, **names):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
 from kernel_generator import COLUMNS, ROWS, SETUP, generate
-from support import FORMS, copies, executables, load, start, trimming_every_loop
+from support import FORMS, copies, executables, load, splitting_every_stage, start, trimming_every_loop
 
 
 def outcome(source, form):
@@ -26,3 +26,12 @@ def test_agrees_with_the_interpreter(vectorised, random):
         np.testing.assert_equal(outcome(source, vectorised), outcome(source, "ref"))
     if vectorised in ("jax-tiles", "jax-lane"):
         assert copies(compiled[0], ROWS * COLUMNS) == 0
+
+
+@given(random=st.randoms(use_true_random=True), schedule=st.sampled_from(["jax-tiles", "jax-lane"]))
+def test_stages_cut_into_pieces_agree_too(random, schedule):
+    source = generate(random)
+    note(source)
+    with executables() as compiled, splitting_every_stage():
+        np.testing.assert_equal(outcome(source, schedule), outcome(source, "ref"))
+    assert copies(compiled[0], ROWS * COLUMNS) == 0

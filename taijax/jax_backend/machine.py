@@ -19,7 +19,6 @@ from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.schedule import Planner
 from taijax.jax_backend.tile import Tile
-from taijax.types.compound import Type
 from taijax.types.scalar import i32
 
 Components = Sequence[Lanes]
@@ -113,7 +112,7 @@ class Machine:
             case ir.Compose():
                 return self.scalars(s.components)
             case ir.Extract():
-                return [self.extract(self.value(s.tensor), s.tensor.type, s.component, s.span)]
+                return [self.extract(self.value(s.tensor), s.tensor, s.component, s.span)]
             case ir.Atomic(expected=ir.Value() as expected):
                 return self.compare_and_swap(s, self.value(expected), self.value(s.operand))
             case ir.Atomic():
@@ -135,11 +134,16 @@ class Machine:
 
     # Places
 
-    def components(self, kind: Type, at: Sequence[ir.Value], span: Span, is_checked: bool) -> list[Lanes]:
+    def components(
+        self, whole: ir.Root | ir.Value, at: Sequence[ir.Value], span: Span, is_checked: bool
+    ) -> list[Lanes]:
         """The numbers of the components that `at` names: all, or one, which is -1 if there is none."""
+        kind, index = whole.type, self.scalars(at)
         if not at:
             return [constant(k) for k in range(kind.size)]
-        address = Address(self.scalars(at), kind.shape, self.tile)
+        if isinstance(whole, Stack):  # The recursion limit keeps it in bounds.
+            index = [lanes.within(0, extent - 1) for lanes, extent in zip(index, kind.shape)]
+        address = Address(index, kind.shape, self.tile)
         if is_checked:
             self.require(address.inside, f"a component is outside shape {kind.shape}", span)
         return [select(address.inside, address.flat, constant(-1))]
@@ -156,16 +160,16 @@ class Machine:
             self.require(address.inside, f"an index is outside shape {address.shape}", span)
         return address
 
-    def extract(self, whole: Components, kind: Type, at: Sequence[ir.Value], span: Span) -> Lanes:
-        (component,) = self.components(kind, at, span, self.debug)
-        return pick(component, kind.size, kind.dtype, whole.__getitem__)
+    def extract(self, scalars: Components, whole: ir.Root | ir.Value, at: Sequence[ir.Value], span: Span) -> Lanes:
+        (component,) = self.components(whole, at, span, self.debug)
+        return pick(component, len(scalars), whole.type.dtype, scalars.__getitem__)
 
     def load(self, s: ir.Load | ir.Atomic) -> Components:
         root, at = s.place.root, s.place.component
         if root in self.registers:
-            return [self.extract(self.registers[root], root.type, at, s.span)] if at else self.registers[root]
+            return [self.extract(self.registers[root], root, at, s.span)] if at else self.registers[root]
         element = self.element(s.place, s.span, self.debug)
-        components = self.components(root.type, at, s.span, self.debug)
+        components = self.components(root, at, s.span, self.debug)
         return [self.memory.load(root, element, component) for component in components]
 
     def compare_and_swap(self, s: ir.Atomic, expected: Components, desired: Components) -> Components:
@@ -174,13 +178,13 @@ class Machine:
             old = self.load(s)
             return self.write(s, None, [select(x.equals(y), new, x) for x, y, new in zip(old, expected, desired)])
         element, mask = self.element(s.place, s.span, True), self.masks.active
-        swaps = zip(self.components(root.type, s.place.component, s.span, True), expected, desired)
+        swaps = zip(self.components(root, s.place.component, s.span, True), expected, desired)
         return [self.memory.compare_and_swap(root, element, k, mask, x, new) for k, x, new in swaps]
 
     def write(self, s: ir.Store | ir.Atomic, op: str | None, values: Components) -> Components:
         """Gives the old contents, if anything uses them."""
         root = s.place.root
-        writes = zip(self.components(root.type, s.place.component, s.span, True), values)
+        writes = zip(self.components(root, s.place.component, s.span, True), values)
         if root not in self.registers:
             element, mask, keep_old = (self.element(s.place, s.span, True), self.masks.active, s in self.planner.used)
             return [self.memory.write(root, element, k, mask, op, x, keep_old) for k, x in writes]

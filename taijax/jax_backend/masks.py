@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend.lanes import TRUE, Lanes
@@ -21,6 +21,8 @@ class Masks:
     frames: tuple[Frame, ...] = ()
     active: Lanes = TRUE
     below: Masks | None = None
+    _since: dict[int, Lanes] = field(default_factory=dict, compare=False)
+    """Each traced loop or branch starts from a new stack, so what is kept here never leaves its trace."""
 
     @staticmethod
     def of(frames: tuple[Frame, ...]) -> Masks:
@@ -38,7 +40,11 @@ class Masks:
     def since(self, depth: int) -> Lanes:
         """The mask for assigning a local declared at `depth`. Lanes that were idle even then never read it,
         so they may be overwritten, and a local can stay uniform inside divergent code."""
-        return Masks.of(self.frames[depth:]).active
+        if self.below is None or depth >= len(self.frames):
+            return TRUE
+        if depth not in self._since:
+            self._since[depth] = self.below.since(depth) & self.frames[-1].mask
+        return self._since[depth]
 
     def given_any_active(self) -> Masks:
         """Where some lane is known to be active, every uniform mask is true."""

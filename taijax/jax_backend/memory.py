@@ -16,6 +16,7 @@ from taijax.types.scalar import ScalarType, u1
 
 Plane = tuple[ir.Root, int]
 
+_MOST_PENDING = 36  # The time to compile their loop grows faster than their number.
 _ON_BITS = {"add": "xor", "mul": "and", "min": "and", "max": "or"}
 
 
@@ -119,6 +120,8 @@ class Memory:
         flat = (tile.spread(lanes).reshape(-1) for lanes in (address.flat, mask, value))
         update = Update(key, op, *flat)
         if not keep_old:
+            if len(self.pending) == _MOST_PENDING:
+                self.flush()
             self.pending.append(update)
             return constant(0, dtype)
         self.planes[key], old = self.engine.exchange(self.plane(key), update)

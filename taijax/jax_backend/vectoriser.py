@@ -146,7 +146,7 @@ class Vectoriser(Machine):
         if not block:
             return
         self.masks = self.masks.push(Frame(condition))
-        active, effects = self.masks.active, self.planner.effects(block)
+        active = self.masks.active
         if (
             active.known is not None
             or len(self.masks.frames) > _DEEPEST_BRANCH
@@ -159,7 +159,7 @@ class Vectoriser(Machine):
                 self.masks = self.masks.given_any_active()
                 self.block(block)
 
-            is_taken = active.any().data
+            is_taken, effects = active.any().data, self.planner.effects(block)
             self.through(lambda body, carry: self.engine.branch(is_taken, body, carry), effects, taken)
         self.masks = self.masks.pop()
 

@@ -12,6 +12,7 @@ from taijax.jax_backend.jax_engine import STAGE
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.xla_cpu import faster, fences, tags
 from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
+from taijax.jax_backend.xla_cpu.splitting import PIECES, split_long_stages
 
 
 def tuned(closed_jaxpr: Any) -> Callable[..., list[Array]]:
@@ -21,6 +22,7 @@ def tuned(closed_jaxpr: Any) -> Callable[..., list[Array]]:
     """
     graph = Graph(closed_jaxpr)
     _add_fences(graph)
+    split_long_stages(graph)
     return functools.partial(_run, graph)
 
 
@@ -51,6 +53,8 @@ def _emit(step: Step, zero: Array, inputs: list[Array]) -> Sequence[Array]:
         return tags.fence(*inputs)
     if step.name == STAGE:
         return tags.native(functools.partial(_run, step.bodies[0]), zero, *inputs)
+    if step.name == PIECES:
+        return _run(step.bodies[0], zero, *inputs)
     primitive, params = step.equation.primitive, step.equation.params
     if step.name == "while":
         test, body = step.bodies

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,6 +57,12 @@ class Graph:
         self.outputs = self._inline(closed, self.inputs)
         self._drop_dead_steps()
         self.overwritten = {step.inputs[k].memory for step in self.steps for k in step.overwrites()}
+
+    def part(self, steps: list[Step], inputs: list[Slot], outputs: list[Slot]) -> Graph:
+        """Some of its steps as a graph of their own, with the same slots."""
+        part = copy.copy(self)
+        part.steps, part.inputs, part.outputs = steps, inputs, outputs
+        return part
 
     def _constant(self, value: Any, aval: Any) -> Slot:
         array = np.asarray(value, aval.dtype)

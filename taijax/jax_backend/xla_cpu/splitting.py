@@ -1,0 +1,64 @@
+"""Cuts a very long stage into several, since LLVM's time for one function grows faster than its length.
+
+The loops that are too long for one piece are then run by XLA's runtime, at a microsecond or so for each piece.
+"""
+
+from __future__ import annotations
+
+from taijax.jax_backend.jax_engine import STAGE
+from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
+
+PIECES = "pieces"
+"""A step that just runs its body, whose own steps are stages and loops of them."""
+
+_LONGEST_STAGE, _PIECE = 4000, 1200
+_VECTOR_LOOP, _VECTOR_OP = 15, 2  # What LLVM gets to compile, where a scalar operation counts one.
+
+
+def split_long_stages(graph: Graph) -> None:
+    for step in graph.steps:
+        if step.name != STAGE:
+            for body in step.bodies:
+                split_long_stages(body)
+        elif _length(step) > _LONGEST_STAGE:
+            step.name = PIECES
+            _cut(step.bodies[0])
+
+
+def _length(step: Step) -> int:
+    if step.bodies:
+        return _VECTOR_LOOP + sum(_length(inner) for body in step.bodies for inner in body.steps)
+    operand = step.inputs[1] if step.name == "dynamic_update_slice" else step.outputs[0]
+    if operand.aval.size == 1:
+        return 1
+    return _VECTOR_LOOP if step.name == FENCE or step.overwrites() else _VECTOR_OP
+
+
+def _cut(graph: Graph) -> None:
+    last_use = {slot: k for k, step in enumerate(graph.steps) for slot in step.inputs}
+    last_use.update(dict.fromkeys(graph.outputs, len(graph.steps)))
+    steps: list[Step] = []
+    start = filled = 0
+
+    def close(end: int) -> None:
+        if run := graph.steps[start:end]:
+            made = dict.fromkeys(slot for step in run for slot in step.outputs)
+            taken = (slot for step in run for slot in step.inputs if slot not in made and slot.constant is None)
+            inputs: list[Slot] = list(dict.fromkeys(taken))
+            outputs = [slot for slot in made if last_use.get(slot, 0) >= end]
+            steps.append(Step(STAGE, inputs, outputs, bodies=[graph.part(run, inputs, outputs)]))
+
+    for k, step in enumerate(graph.steps):
+        length = _length(step)
+        if step.bodies and length > _LONGEST_STAGE:
+            close(k)
+            _cut(step.bodies[-1])
+            steps.append(step)
+            start, filled = k + 1, 0
+        elif filled + length > _PIECE:
+            close(k)
+            start, filled = k, length
+        else:
+            filled += length
+    close(len(graph.steps))
+    graph.steps = steps
