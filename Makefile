@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint sweep bench
+.PHONY: demo test lint sweep interop bench
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/material_points.py
@@ -17,7 +17,11 @@ lint: .venv/dev.installed
 
 # The differential tests on hundreds of fresh random cases.
 sweep: .venv/dev.installed
-	HYPOTHESIS_PROFILE=sweep $(BIN)/python -m pytest -q -n auto tests/test_generated_kernels.py tests/test_ops.py
+	HYPOTHESIS_PROFILE=sweep $(BIN)/python -m pytest -q -n auto tests/test_generated_kernels.py tests/test_ops.py tests/test_real_funcs.py
+
+# The tests with PyTorch and Paddle, which are large downloads.
+interop: .venv/interop.installed
+	$(BIN)/python -m pytest -q -W default tests/interop
 
 # Times each workload beside Taichi, and compares the answers.
 bench: .venv/bench.installed
