@@ -9,14 +9,17 @@ from contextlib import contextmanager
 MOST_UNROLLED = 1 << 16
 """Trips of a `ti.static` loop or a comprehension, times those of the ones around it."""
 
-MOST_STATEMENTS = 200_000
-"""Of one kernel's IR, after unrolling and inlining."""
+MOST_STATEMENTS, MOST_CALLS, MOST_OPERATIONS = 200_000, 20_000, 4_000_000
+"""In one kernel after unrolling and inlining. An operation on a tensor counts once for each scalar one."""
 
 MOST_COMPONENTS = 1 << 16
 """Of one vector or matrix."""
 
 MOST_SCALARS = (1 << 31) - 1
 """Of one field or array, since indices are i32."""
+
+MOST_AXES = 30
+"""Of one field or array. NumPy takes 32 in some functions, and an element may add two."""
 
 DEEPEST_INLINING = 200
 

@@ -44,6 +44,9 @@ class OnAnotherDevice:
         return self
 
     def cpu(self):
+        return self
+
+    def clone(self):
         return Foreign(self.array.copy(), True)
 
     def copy_(self, other, blocking):
@@ -228,6 +231,58 @@ def test_members_of_an_object_are_read_again_at_each_call():
     simulation.buffers = Buffers(5)
     simulation.advance()
     assert simulation.newest.to_numpy().tolist() == [100] * 5
+
+
+def test_a_live_member_is_known_by_its_path(engine):
+    @ti.data_oriented
+    class Owner:
+        @ti.kernel
+        def bump(self, uses_late: ti.template()):
+            self.listed[0][0] += 1
+            if ti.static(uses_late):
+                self.late[0] += 10
+
+    owner, first, second = Owner(), ti.ndarray(int, 1), ti.ndarray(int, 1)
+    owner.listed, owner.unused, owner.late = [first], first, None
+    owner.bump(False)
+    owner.unused, owner.late = None, first
+    owner.bump(True)
+    owner.listed = [second]
+    owner.bump(True)
+    assert (first[0], second[0]) == (22, 1)
+    del owner.late
+    with pytest.raises(ti.TaichiCompilationError, match="no attribute 'late'"):
+        owner.bump(True)
+
+
+def test_arrays_that_cannot_be_written(engine):
+    @ti.kernel
+    def k(rows: ti.types.ndarray(ti.math.vec2), cells: ti.types.ndarray(), writes: ti.template()) -> float:
+        if ti.static(writes):
+            rows[0] += 1
+        return rows[1].x + cells[1, 1]
+
+    a = np.float32([[1, 2], [3, 4]])
+    assert k(a, a, False) == 7
+    with pytest.raises(TypeError, match="'rows' is written, so it cannot also be passed with another element type"):
+        k(a, a, True)
+    with pytest.raises(ValueError, match="elements share memory"):
+        k(np.lib.stride_tricks.as_strided(a, (2, 2), (4, 4)), a.copy(), True)
+    assert a.tolist() == [[1, 2], [3, 4]]
+
+
+def test_no_tracer_gets_into_a_field(engine):
+    field, constant = ti.field(float, 40_000), jnp.ones(40_000)
+
+    @ti.kernel
+    def bump():
+        field[0] += 1
+
+    with pytest.raises(ti.NotBuiltError, match="tracing"):
+        jax.jit(field.from_jax)(constant)
+    jax.jit(lambda: field.from_jax(constant))()
+    bump()
+    assert field.to_numpy().sum() == 40_001
 
 
 def test_views(form):

@@ -37,6 +37,8 @@ def test_inlining(engine):
         ("for i, j in ti.static(ti.ndrange(10**9, 10**9)): pass", "unroll more than 65536"),
         ("for i in ti.static(range(300)):\n        for j in ti.static(range(300)): pass", "unroll more than 65536"),
         ("v = [i for i in range(10**12)]", "unroll more than 65536"),
+        ("m = ti.Matrix.one(float, 130, 130); m = m @ m", "more than 4000000 scalar operations"),
+        ("v = ti.Matrix.diag(10**5, 1.0)", "over 65536 components"),
         ("v = ti.Matrix.zero(float, 10**5, 10**5)", "over 65536 components"),
     ],
 )
@@ -47,7 +49,7 @@ def test_runaway_unrolling(body, cause):
 
 
 def test_inlining_that_doubles_at_each_level(monkeypatch):
-    monkeypatch.setattr(builder, "MOST_STATEMENTS", 2000)
+    monkeypatch.setitem(builder._BUDGETS, "inlined calls", 2000)
     start("ref")
 
     @ti.func
@@ -60,5 +62,5 @@ def test_inlining_that_doubles_at_each_level(monkeypatch):
     def k():
         twice(60)
 
-    with pytest.raises(ti.TaichiCompilationError, match="longer than 2000 statements"):
+    with pytest.raises(ti.TaichiCompilationError, match="more than 2000 inlined calls"):
         k()

@@ -22,6 +22,7 @@ def test_member_paths_through_aliases_and_multiple_targets(form):
 
     @ti.kernel
     def k(given: Outer):
+        given.x += 0.25  # The kernel has its own copy.
         for i in out:
             s = given
             kept = s.inner
@@ -71,6 +72,21 @@ def test_whole_fields(engine, layout):
     snapshot = pickle.loads(pickle.dumps(copy.deepcopy(a[0].inner.to_dict())))
     a[0].inner.n = 6
     assert (snapshot["n"], a.inner.n[0]) == (5, 6)
+
+
+def test_methods_and_structured_arrays(engine):
+    @ti.dataclass
+    class Pair:
+        a: int
+        b: float
+
+        @ti.pyfunc
+        def total(self):
+            return self.a + self.b
+
+    field = Pair.field(shape=2)
+    field.from_numpy(np.array([(1, 0.5), (2, 0.25)], [("a", "i8"), ("b", "f4")]))
+    assert ti.Struct(field[1].to_dict(include_methods=True)).total() == 2.25
 
 
 def test_a_refused_value_changes_no_member(engine):
@@ -134,6 +150,7 @@ found = f[2].{name}, f.{name}[1]
         ("t = ti.Struct({'a': 1, 'a': 2})", "member 'a' is given twice"),
         ("t = ti.Struct({'a b': 1})", "'a b' cannot name a member"),
         ("s += 1", "no arithmetic"),
+        ("t = s == s", "no comparisons"),
     ],
 )
 def test_mistakes_in_a_kernel_name_the_member(line, cause):

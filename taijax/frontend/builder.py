@@ -6,16 +6,33 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar
+from enum import Enum
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from taijax.errors import Span, TaichiCompilationError, TaichiSyntaxError
 from taijax.ir import nodes as ir
-from taijax.limits import MOST_STATEMENTS, MOST_UNROLLED
+from taijax.ir.analysis import weight
+from taijax.limits import MOST_CALLS, MOST_OPERATIONS, MOST_STATEMENTS, MOST_UNROLLED
 
 S = TypeVar("S", bound=ir.Statement)
 
 # `ti.sqrt(x)` is an ordinary call, so the builder cannot be passed to it.
 _active: ContextVar[Builder | None] = ContextVar("builder", default=None)
+
+
+_BUDGETS = {"statements": MOST_STATEMENTS, "inlined calls": MOST_CALLS, "scalar operations": MOST_OPERATIONS}
+
+
+class Step(NamedTuple):
+    key: Any
+    is_attribute: bool
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.key, int | str | Enum)
+
+    def from_(self, owner: Any) -> Any:
+        return getattr(owner, self.key) if self.is_attribute else owner[self.key]
 
 
 class Options(Protocol):
@@ -32,9 +49,9 @@ class Builder:
         self.body: ir.Block = []
         self.arguments: list[ir.Argument] = []
         self.buffers: dict[ir.Buffer, None] = {}
-        self.stand_ins: dict[object, Any] = {}
-        """For members of template arguments that come with each launch: by `id`, or by the owner's and the name."""
-        self.statement_count = 0
+        self.follow: Callable[[Any, Step], Any] = lambda owner, step: step.from_(owner)
+        """Evaluates `a.b` and `a[b]`. The runtime's own gives stand-ins for what comes with each launch."""
+        self.spent = dict.fromkeys(_BUDGETS, 0)
 
         # Where the next statement stands.
         self.block = self.outermost_block = self.body
@@ -58,17 +75,17 @@ class Builder:
         return self.block is self.outermost_block
 
     def emit(self, node: Callable[..., S], *fields: Any) -> S:
-        self.spend()
         statement = node(*fields, span=self.span)
+        self.spend("statements", 1)
+        self.spend("scalar operations", weight(statement))
         self.block.append(statement)
         return statement
 
-    def spend(self) -> None:
-        self.statement_count += 1
-        if self.statement_count > MOST_STATEMENTS:
+    def spend(self, what: str, amount: int) -> None:
+        self.spent[what] += amount
+        if self.spent[what] > _BUDGETS[what]:
             raise TaichiCompilationError(
-                f"unrolling and inlining make this kernel longer than {MOST_STATEMENTS} statements; "
-                "use run-time loops, or split it"
+                f"written out, this kernel has more than {_BUDGETS[what]} {what}; use run-time loops, or split it"
             )
 
     @contextmanager
@@ -82,6 +99,16 @@ class Builder:
             )
         with self.setting(unrolled_copies=outer * len(items)):
             yield items
+
+    @contextmanager
+    def outermost_loop(self, condition: Callable[[], ir.Value]) -> Iterator[ir.While]:
+        """A run-time loop whose body may hold parallel loops."""
+        test: ir.Block = []
+        with self.setting(block=test):
+            loop = ir.While(test, condition(), [], outermost=True, span=self.span)
+        with self.setting(block=loop.body, outermost_block=loop.body):
+            yield loop
+        self.block.append(loop)
 
     @contextmanager
     def setting(self, **attributes: Any) -> Iterator[None]:

@@ -148,7 +148,9 @@ class Expr(Operand):
 def _sliced(extent: int, key: slice) -> range:
     if any(bound is not None and operator.index(bound) < 0 for bound in (key.start, key.stop)):
         raise TaichiSyntaxError("in a kernel the bounds of a slice cannot be negative")
-    return range(extent)[key]
+    if not (taken := range(extent)[key]):
+        raise TaichiIndexError(f"this slice of {extent} components is empty")
+    return taken
 
 
 def subscripts(key: Any) -> list[Any]:
@@ -209,6 +211,8 @@ class _Selection(Reference):
         return typed.compose([part.value for part in self.parts], self.type.shape)
 
     def _component(self, at: Sequence[ir.Value]) -> Expr:
+        if not all(isinstance(value, ir.Const) for value in at):
+            return super()._component(at)  # It can only be read.
         indices = [Expr(value).__index__() for value in typed.component(self.type, at)]
         return self.parts[np.ravel_multi_index(indices, self.type.shape)]
 

@@ -15,11 +15,12 @@ import numpy as np
 
 from taijax.errors import Span, TaichiCompilationError, TaichiError, TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taijax.frontend import intrinsics, text, typed
-from taijax.frontend.builder import Builder
+from taijax.frontend.builder import Builder, Step
 from taijax.frontend.expr import Expr, lower
 from taijax.frontend.matrix import is_run_time
 from taijax.frontend.operand import HOST_OPS, Operand, apply
 from taijax.frontend.source import Source
+from taijax.frontend.struct import Struct
 from taijax.frontend.variables import assign, choose, copy_to_variables, read, unpack
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -83,9 +84,9 @@ class Evaluator:
             case ast.Name():
                 return self.look_up(node.id)
             case ast.Attribute():
-                return self.attribute(self.place(node.value), node.attr)
+                return self.builder.follow(self.place(node.value), Step(node.attr, is_attribute=True))
             case ast.Subscript():
-                return self.stand_in(_subscript(self.place(node.value), self.value(node.slice)))
+                return self.subscript(self.place(node.value), self.value(node.slice))
             case ast.Slice():
                 return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
             case ast.Tuple():
@@ -128,14 +129,6 @@ class Evaluator:
                 return names[name]
         raise TaichiNameError(f"name {name!r} is not defined")
 
-    def attribute(self, owner: Any, name: str) -> Any:
-        if (id(owner), name) in self.builder.stand_ins:
-            return self.builder.stand_ins[id(owner), name]
-        return self.stand_in(getattr(owner, name))
-
-    def stand_in(self, value: Any) -> Any:
-        return self.builder.stand_ins.get(id(value), value)
-
     def targets(self, target: ast.expr, value: Any) -> Iterator[tuple[ast.expr, Any]]:
         """Pair each single target in `a, (b, c)` with its part of the value."""
         if isinstance(target, ast.Tuple | ast.List):
@@ -169,6 +162,11 @@ class Evaluator:
         return name == "_" and type(self.names[name]) in (Expr, int)
 
     # Collections
+
+    def subscript(self, container: Any, key: Any) -> Any:
+        if isinstance(container, np.ndarray) and is_run_time(key):
+            raise TaichiTypeError("a NumPy array takes a run-time index only as an argument: see ti.types.ndarray()")
+        return self.builder.follow(container, Step(key, is_attribute=False))
 
     def items(self, nodes: list[ast.expr]) -> list[Any]:
         parts = (self.value(n.value) if isinstance(n, ast.Starred) else [self.value(n)] for n in nodes)
@@ -214,6 +212,8 @@ class Evaluator:
             if isinstance(op, ast.Is | ast.IsNot) and {type(left), type(right)} <= {int, float}:
                 raise TaichiSyntaxError("numbers are compared with `==`, not with `is`")
             return _PYTHON_COMPARISONS[type(op)](left, right)
+        if isinstance(left, Struct) or isinstance(right, Struct):
+            raise TaichiTypeError("structs have no arithmetic and no comparisons; use their members")
         if isinstance(op, ast.Mod) and isinstance(left, str) and is_run_time(right):
             return text.percent_format(left, right)
         return HOST_OPS[OPERATORS[type(op)]](left, right)  # Run-time values overload Python's operators.
@@ -253,6 +253,8 @@ class Evaluator:
         callee = self.place(node.func)
         if callee is intrinsics.static and any(self.is_call_to(intrinsics.static, arg) for arg in node.args):
             raise TaichiSyntaxError("ti.static() cannot be nested")
+        if callee is super and not node.args:
+            return super(self.look_up("__class__"), self.look_up(self.source.function.__code__.co_varnames[0]))
         is_static = self.builder.is_static or any(callee is f for f in intrinsics.COMPILE_TIME)
         with self.builder.setting(is_static=is_static):
             args: list[Any] = []
@@ -268,7 +270,7 @@ class Evaluator:
             for builtin, replacement in intrinsics.BUILTINS.items():
                 if callee is builtin:
                     return replacement(*args, **kwargs)
-            return self.stand_in(callee(*args, **kwargs))
+            return callee(*args, **kwargs)
 
     def formatted(self, node: ast.FormattedValue) -> Any:
         value = self.value(node.value)
@@ -277,12 +279,6 @@ class Evaluator:
         with self.builder.setting(is_static=True):
             spec = self.value(node.format_spec) if node.format_spec else ""
         return format(value, spec) if self.builder.is_static else text.interpolate(value, spec)
-
-
-def _subscript(container: Any, key: Any) -> Any:
-    if isinstance(container, np.ndarray) and is_run_time(key):
-        raise TaichiTypeError("a NumPy array takes a run-time index only as an argument: see ti.types.ndarray()")
-    return container[key]
 
 
 def _is_str_format(callee: Any) -> bool:

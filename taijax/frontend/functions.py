@@ -14,7 +14,7 @@ from taijax.frontend.arrays import ArrayParameter
 from taijax.frontend.builder import Builder, current, in_kernel
 from taijax.frontend.expr import Expr, lower
 from taijax.frontend.matrix import cast
-from taijax.frontend.source import Source, annotations_of
+from taijax.frontend.source import Source, UnknownAnnotation, annotations_of
 from taijax.frontend.statements import Translator
 from taijax.frontend.variables import copy_to_variables, unpack
 from taijax.limits import DEEPEST_INLINING
@@ -37,12 +37,25 @@ class Function:
         functools.update_wrapper(self, function, updated=())
         self.signature = inspect.signature(self.source.function)
         self.names = list(self.signature.parameters)
-        self.annotations = annotations_of(self.source.function)
+        self._evaluate_annotations = annotations_of(self.source.function)
         for parameter in self.signature.parameters.values():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise self.refusal(f"`{parameter}` is not allowed: each parameter is one plain name")
-        if self.names and self.is_method():
-            self.annotations.setdefault(self.names[0], Template())
+        try:
+            self.check_annotations()
+        except UnknownAnnotation:  # It may name its own class, or something that is defined further down.
+            if not (self.source.postpones_annotations or self.is_method()):
+                raise
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, Any]:
+        annotations = self._evaluate_annotations()
+        del self._evaluate_annotations  # It holds the frames around the definition.
+        return {self.names[0]: Template()} | annotations if self.names and self.is_method() else annotations
+
+    def check_annotations(self) -> None:
+        """A bad one is refused where it is written, not at the first call."""
+        _ = self.annotations
 
     def is_method(self) -> bool:
         owner = self.source.function.__qualname__.split(".")[-2:-1]
@@ -99,7 +112,7 @@ class Func(Function):
             )
         if self.requires_top_level and not builder.is_outermost:
             raise TaichiSyntaxError(f"{self.source.name} cannot be called inside a run-time `if` or loop")
-        builder.spend()
+        builder.spend("inlined calls", 1)
         is_quadrants = builder.is_quadrants or self.source.is_quadrants
         with builder.setting(is_static=False, call_depth=builder.call_depth + 1, is_quadrants=is_quadrants):
             return self.inline(builder, dict(zip(self.names, self.bind(args, kwargs))))

@@ -24,7 +24,7 @@ def is_run_time(value: Any) -> bool:
 
 
 def host_array(value: Any, dtype: ScalarType | None = None) -> NDArray[Any]:
-    """Python-scope values are as wide as Python's own numbers, whatever type they are declared with."""
+    """With a `dtype`, of its kind but as wide as Python's own numbers."""
     array = np.array(value.entries if isinstance(value, Matrix) else value)
     if array.dtype.kind not in "biuf":
         raise TaichiTypeError(f"a vector or a matrix holds numbers, not {value!r}")
@@ -40,8 +40,6 @@ class Matrix(Operand):
     __array_priority__ = 100
 
     _entries: NDArray[Any]
-    _declared: ScalarType | None = None
-    """The type that it has as a NumPy array, if it was given one."""
 
     def __new__(cls, arr: Any, dt: object = None) -> Any:
         dtype = None if dt is None else resolve_scalar(dt)
@@ -55,9 +53,12 @@ class Matrix(Operand):
         return Matrix._of(entries, dtype)
 
     @staticmethod
-    def _of(entries: NDArray[Any], declared: ScalarType | None = None) -> Matrix:
+    def _of(entries: NDArray[Any], dtype: ScalarType | None = None) -> Matrix:
+        if dtype:
+            with np.errstate(over="ignore"):
+                entries = entries.astype(dtype.numpy)
         matrix = object.__new__(Vector if entries.ndim == 1 else Matrix)
-        vars(matrix).update(_entries=entries, _declared=declared)
+        vars(matrix).update(_entries=entries)
         return matrix
 
     @property
@@ -92,7 +93,12 @@ class Matrix(Operand):
         if is_run_time(key):
             return Expr(lower(self))[key]
         found = self.entries[self._key(key)]
-        return Matrix._of(found.copy()) if found.ndim else found.item()
+        if found.ndim:
+            return Matrix._of(found.copy())
+        return found if found.dtype.kind == "f" and found.itemsize < 8 else found.item()  # NumPy's f32 equals 0.1.
+
+    def to_list(self) -> list[Any]:
+        return list(self.entries.tolist())
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._entries[self._key(key)] = value
@@ -113,10 +119,10 @@ class Matrix(Operand):
         return np.array(self).reshape((self.n, self.m) if keep_dims else self.get_shape())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return self.entries.astype(dtype or (self._declared.numpy if self._declared else self.entries.dtype))
+        return self.entries.astype(dtype or self.entries.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Matrix._of, (self.entries.copy(), self._declared)
+        return Matrix._of, (self.entries.copy(),)
 
     def __repr__(self) -> str:
         return str(self.entries)
@@ -141,6 +147,7 @@ class Matrix(Operand):
 
     @staticmethod
     def diag(dim: int, val: Any) -> Any:
+        tensor((dim, dim), float)  # Refuses a bad size.
         zero = cast(0, val.dtype) if isinstance(val, Expr) else 0
         return Matrix([[val if i == j else zero for j in range(dim)] for i in range(dim)])
 

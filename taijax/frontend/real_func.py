@@ -59,8 +59,7 @@ class _RoutineTranslator(Translator):
 
 
 class RealFunc(Func):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
+    def check_annotations(self) -> None:
         for name in self.names:
             if not self.is_compiled_in(name):
                 self.annotated(name, lambda kind: resolve(kind.dtype if isinstance(kind, RefType) else kind))

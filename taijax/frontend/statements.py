@@ -205,14 +205,12 @@ class Translator(Evaluator):
         if not builder.is_outermost:
             raise TaichiSyntaxError("a do_while loop cannot stand inside a run-time `if` or another kind of loop")
         trips = declare("trips", lower(0, u32))
-        test: ir.Block = []
-        with builder.setting(block=test):
-            condition = lower((trips == 0) | self.value(node.test))
-        loop = ir.While(test, condition, [], outermost=True, span=builder.span)
-        with builder.setting(block=loop.body, outermost_block=loop.body, trip_counts=(*builder.trip_counts, trips)):
+        with (
+            builder.outermost_loop(lambda: lower((trips == 0) | self.value(node.test))) as loop,
+            builder.setting(trip_counts=(*builder.trip_counts, trips)),
+        ):
             trips.atomic("add", 1)
             self.loop_body(loop, node.body)
-        builder.block.append(loop)
 
     def for_loop(self, node: ast.For) -> None:
         builder = self.builder

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 from taijax.errors import TaichiSyntaxError, TaichiTypeError, user_facing
 from taijax.frontend import typed
 from taijax.frontend.builder import at_run_time
@@ -19,6 +21,8 @@ from taijax.types.annotations import ArgPackType
 from taijax.types.base import construct, convert_to
 from taijax.types.compound import StructType, Type, checked_names, naming_member
 from taijax.types.scalar import ScalarType
+
+_METHODS = "__struct_methods"
 
 
 class NoSuchMember(TaichiTypeError, AttributeError, KeyError):
@@ -33,6 +37,7 @@ def no_such_member(name: object, members: Mapping[str, Any]) -> NoSuchMember:
 class Struct:
     _members: dict[str, Any]
     _struct_type: StructType | None
+    _methods: dict[str, Any]
 
     @user_facing
     def __init__(self, members: Mapping[str, Any] | None = None, /, *others: Any, **named: Any) -> None:
@@ -40,17 +45,21 @@ class Struct:
             raise TaichiSyntaxError("the members of a struct need names: give a dict or keyword arguments")
         if repeated := [name for name in members or () if name in named]:
             raise TaichiSyntaxError(f"member {repeated[0]!r} is given twice")
-        given = checked_names({**(members or {}), **named})
-        vars(self).update(_members={name: _as_member(x) for name, x in given.items()}, _struct_type=None)
+        given = {**(members or {}), **named}
+        methods = given.pop(_METHODS, {})
+        converted = {name: _as_member(x) for name, x in checked_names(given).items()}
+        vars(self).update(_members=converted, _struct_type=None, _methods=methods)
 
     @staticmethod
     def _of(members: dict[str, Any], kind: StructType | None) -> Struct:
         struct = object.__new__(Struct)
-        vars(struct).update(_members=members, _struct_type=kind)
+        vars(struct).update(_members=members, _struct_type=kind, _methods=kind.methods if kind else {})
         return struct
 
     def _map(self, function: Callable[[str, Any], Any]) -> Struct:
-        return Struct._of({name: function(name, x) for name, x in self._values().items()}, self._struct_type)
+        mapped = Struct._of({name: function(name, x) for name, x in self._values().items()}, self._struct_type)
+        vars(mapped)["_methods"] = self._methods
+        return mapped
 
     def _values(self) -> dict[str, Any]:
         return {name: self._get(name) for name in self._members}
@@ -83,8 +92,8 @@ class Struct:
     def __getattr__(self, name: str) -> Any:
         if "_members" not in vars(self):  # Being copied or unpickled.
             raise AttributeError(name)
-        if self._struct_type and name in self._struct_type.methods:
-            return self._struct_type.methods[name].__get__(self, type(self))
+        if name in self._methods:
+            return self._methods[name].__get__(self, type(self))
         return self[name]
 
     __setattr__ = __setitem__
@@ -115,13 +124,18 @@ class Struct:
 
     @property
     def methods(self) -> dict[str, Any]:
-        return self._struct_type.methods if self._struct_type else {}
+        return self._methods
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, include_methods: bool = False, include_ndim: bool = False) -> dict[str, Any]:
+        """With `include_methods`, `ti.Struct(...)` of the result has the methods too. Lists show their own `ndim`."""
+
         def plain(x: Any) -> Any:
-            return Struct.to_dict(x) if isinstance(x, Struct) else x.to_list() if isinstance(x, Matrix) else x
+            if isinstance(x, Struct):
+                return Struct.to_dict(x, include_methods)
+            return x.to_list() if isinstance(x, Matrix) else x
 
-        return {name: plain(member) for name, member in self._values().items()}
+        members = {name: plain(member) for name, member in self._values().items()}
+        return members | {_METHODS: self._methods} if include_methods else members
 
     def __repr__(self) -> str:
         return str(Struct.to_dict(self))
@@ -175,6 +189,8 @@ def is_same_type(a: Type | StructType, b: Type | StructType) -> bool:
 def members_for(names: Mapping[str, Any], value: Any) -> dict[str, Any]:
     """The members of `value`, which must be a struct or a dict with just these names."""
     members = value._values() if isinstance(value, Struct) else value
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        members = {name: value[name] for name in value.dtype.names}
     wanted = f"a struct with members {', '.join(names)} is needed here"
     if not isinstance(members, Mapping):
         raise TaichiTypeError(f"{wanted}, not {value!r}")
@@ -231,7 +247,7 @@ def _argpack(kind: ArgPackType, /, *args: Any, **named: Any) -> ArgPack:
 @user_facing
 def dataclass(cls: type) -> StructType:
     """Make a struct type from a class: its annotations are the members, its functions the methods."""
-    members = annotations_of(cls)
+    members = annotations_of(cls)()
     if defaulted := [name for name in members if hasattr(cls, name)]:
         raise TaichiSyntaxError(f"member {defaulted[0]!r} of a ti.dataclass cannot have a default value")
     written = Counter(ast.unparse(s.target) for s in definition_of(cls) if isinstance(s, ast.AnnAssign))

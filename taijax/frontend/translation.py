@@ -26,14 +26,14 @@ class Translation:
 
 
 def translate(
-    source: Source, receive: Callable[[], Mapping[str, Any]], result: Result, options: Options
+    source: Source, receive: Callable[[Builder], Mapping[str, Any]], result: Result, options: Options
 ) -> Translation:
     """`receive` gives what each parameter stands for, and may emit IR to do so."""
     builder = Builder(source.span(source.tree), options)
     builder.is_quadrants = source.is_quadrants
     translator = Translator(builder, source)
     with builder.activated():
-        translator.names.update(receive())
+        translator.names.update(receive(builder))
         try:
             returned = translator.run()
         except RecursionError:

@@ -119,11 +119,11 @@ def effects(block: ir.Block) -> Effects:
         jumps=jumps_out(block),
         loops=any(isinstance(statement, ir.For | ir.While) for statement in statements),
         talks=any(isinstance(statement, ir.Print | ir.Fail) for statement in statements),
-        weight=sum(map(_weight, statements)),
+        weight=sum(map(weight, statements)),
     )
 
 
-def _weight(statement: ir.Statement) -> int:
+def weight(statement: ir.Statement) -> int:
     match statement:
         case ir.Apply():
             return statement.type.size

@@ -6,10 +6,12 @@ Casts are explicit, so no backend promotes a type. A value is visible in the res
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from taijax.errors import Span
+from taijax.ir.printf import Format
 from taijax.types.compound import Type
 
 Scalar: TypeAlias = int | float
@@ -232,10 +234,14 @@ class Fault(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Message:
-    """Text with a gap for each scalar in `values`: a `str.format` template."""
+    """Text with a format for each scalar in `values`."""
 
-    template: str
+    parts: tuple[str | Format, ...]
     values: tuple[Value, ...]
+
+    def text(self, scalars: Iterable[Scalar]) -> str:
+        given = iter(scalars)
+        return "".join(part if isinstance(part, str) else part(next(given)) for part in self.parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,7 @@ class _Printer:
             case ir.Fault():
                 yield f"{'read ' * s.is_read}fault {s.cause!r}"
             case ir.Print() | ir.Fail():
-                yield f"{type(s).__name__.lower()} {s.message.template!r} ({self.names(s.message.values)})"
+                yield f"{type(s).__name__.lower()} {list(s.message.parts)} ({self.names(s.message.values)})"
             case _:
                 yield type(s).__name__.lower()
 

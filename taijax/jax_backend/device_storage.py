@@ -105,7 +105,7 @@ class DeviceStorage:
         self._launches_since_write += 1
         if self._travels_light and self._launches_since_write < _LAUNCHES_PER_TRANSFER:
             return [self._on_host[k].copy() if plane is None else plane for k, plane in enumerate(self._on_device)]
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():  # The caller may be tracing.
             for k, plane in self._on_host.items():
                 self._on_device[k] = jax.device_put(plane, self._device)
             for k, edits in self._edits.items():

@@ -45,7 +45,8 @@ class Packer:
             self._last, self._repeats, self._resident = key, 0, None
         self._repeats += 1
         if self._repeats == _REPEATS_WORTH_A_TRANSFER:
-            self._resident = jax.device_put(words, self._device)
+            with jax.ensure_compile_time_eval():  # The caller may be tracing.
+                self._resident = jax.device_put(words, self._device)
         return words if self._resident is None else self._resident
 
     def unpack(self, words: Array) -> list[Array]:

@@ -35,7 +35,7 @@ class Reports:
         lanes = np.flatnonzero(mask)
         columns = [np.broadcast_to(value, mask.shape).ravel()[lanes].tolist() for value in values]
         for lane, *row in zip(lanes.tolist(), *columns):
-            self._heard.append((lane, statement, statement.message.template.format(*row)))
+            self._heard.append((lane, statement, statement.message.text(row)))
 
     def end_tile(self) -> None:
         """Deliver a tile's messages as if its iterations had run one by one."""

@@ -115,7 +115,7 @@ class Interpreter:
         self.routines, self.depth = routines, self.depth - 1
 
     def text(self, message: ir.Message) -> str:
-        return message.template.format(*self.scalars(message.values))
+        return message.text(self.scalars(message.values))
 
     def iteration(self) -> str:
         indices = [f"{index.name} = {self.values[index][0]}" for loop in self.loops for index in loop.indices]

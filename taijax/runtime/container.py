@@ -22,7 +22,7 @@ from taijax.frontend.builder import in_kernel
 from taijax.frontend.expr import subscripts
 from taijax.frontend.matrix import host_array
 from taijax.ir.nodes import Scalar
-from taijax.limits import MOST_SCALARS
+from taijax.limits import MOST_AXES, MOST_SCALARS
 from taijax.refinterp.backend import ArrayStorage
 from taijax.runtime import foreign, program
 from taijax.runtime.backend import DeviceResident, Storage
@@ -70,6 +70,8 @@ class Container(Convertible):
     def _allocate(self, shape: tuple[int, ...], offset: tuple[int, ...]) -> None:
         if min(shape, default=1) < 1 or math.prod(shape) * self.element_type.size > MOST_SCALARS:
             raise TaichiValueError(f"shape {shape} must be positive, and hold fewer than 2**31 scalars")
+        if len(shape) > MOST_AXES:
+            raise TaichiValueError(f"a field or an ndarray has at most {MOST_AXES} axes, not {len(shape)}")
         if not all(-MOST_SCALARS <= start <= MOST_SCALARS - extent for start, extent in zip(offset, shape)):
             raise TaichiValueError(f"offset {offset} gives indices that do not fit in i32")
         storage = self._program.backend.allocate(shape, self.element_type)
@@ -213,9 +215,10 @@ class Container(Convertible):
         """Copy in an array, which is never changed."""
         _require_python_scope("from_jax")
         jax, storage = program.import_with_jax("jax"), self.memory.storage
+        foreign.require_concrete(arr)
         if not (isinstance(storage, DeviceResident) and isinstance(arr, jax.Array)):
             return self.from_numpy(arr)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
             return storage.from_jax(arr.reshape(self._require_shape(arr)).astype(self.dtype.numpy))
 
     @user_facing

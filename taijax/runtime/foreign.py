@@ -2,37 +2,51 @@
 
 from __future__ import annotations
 
+import sys
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from taijax.errors import TaichiValueError
+from taijax.errors import TaichiValueError, not_built
 
 _CPU = 1  # DLPack's number for the device.
 
 
 def is_foreign(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
+    return (hasattr(type(value), "__dlpack__") or _is_jax(value)) and not isinstance(value, np.ndarray)
 
 
-def is_on_host(array: Any) -> bool:
-    return bool(array.__dlpack_device__()[0] == _CPU)
+def _is_jax(value: object) -> bool:
+    return "jax" in sys.modules and isinstance(value, sys.modules["jax"].Array)
+
+
+def require_concrete(array: Any) -> None:
+    if _is_jax(array) and isinstance(array, sys.modules["jax"].core.Tracer):
+        not_built("passing an array that jax.jit, jax.grad or another transformation is tracing")
+
+
+def can_be_viewed(array: Any) -> bool:
+    """Not if it is on another device, nor if PyTorch has only noted that it is to be negated."""
+    return bool(array.__dlpack_device__()[0] == _CPU) and not (hasattr(array, "is_neg") and array.is_neg())
 
 
 def on_host(array: Any) -> NDArray[Any]:
-    """A view of the array's own memory, or a copy if that is on another device. It is writable if the array is."""
-    if not is_foreign(array):
-        return np.asarray(array)
-    if hasattr(array, "at"):  # JAX's arrays never change, and NumPy reads them from any device.
+    """A view of the array's own memory if it can be viewed, or else a copy. It is writable if the array is."""
+    require_concrete(array)
+    if not is_foreign(array) or _is_jax(array):  # JAX's arrays never change, and NumPy reads them from any device.
         return np.asarray(array)
     plain = array.detach() if hasattr(array, "detach") else array  # One that records gradients exports nothing.
     try:
-        view = np.from_dlpack(plain if is_on_host(array) else plain.cpu())
+        view = np.from_dlpack(plain if can_be_viewed(array) else _mirror(plain))
     except (BufferError, RuntimeError, TypeError, AttributeError) as error:
         raise TaichiValueError(f"this {type(array).__name__} cannot be read as a NumPy array: {error}") from None
     return view if view.flags.writeable or not hasattr(array, "__setitem__") else _unlocked(view)
+
+
+def _mirror(tensor: Any) -> Any:
+    return tensor.cpu().clone()
 
 
 def _unlocked(view: NDArray[Any]) -> NDArray[Any]:
@@ -42,8 +56,8 @@ def _unlocked(view: NDArray[Any]) -> NDArray[Any]:
 
 
 def copy_back(array: Any, contents: NDArray[Any]) -> None:
-    """Store what was done to the copy that `on_host` made of a tensor on another device."""
+    """Store what was done to the copy that `on_host` made."""
     plain = array.detach()
-    mirror = plain.cpu()
+    mirror = _mirror(plain)
     on_host(mirror)[...] = contents
     plain.copy_(mirror, False)

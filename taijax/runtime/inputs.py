@@ -14,24 +14,36 @@ from taijax.frontend.matrix import Matrix
 from taijax.ir import nodes as ir
 from taijax.runtime import foreign
 from taijax.runtime.ndarray import Ndarray
+from taijax.types.compound import Type
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, Ndarray | np.ndarray) or foreign.is_foreign(value)
 
 
 class Inputs:
-    __slots__ = ("arrays", "buffers", "copies", "key", "positions", "scalars", "watched")
+    __slots__ = ("arrays", "buffers", "copies", "key", "positions", "scalars", "templates", "watched")
 
     def __init__(self) -> None:
         self.key: list[object] = []
         self.watched: list[object] = []
         """The objects whose `id`s are in the key."""
+        self.templates: list[Any] = []
         self.scalars: list[ir.Scalar] = []
         self.arrays: list[Any] = []
         """Storages and NumPy arrays."""
         self.positions: dict[int, int] = {}
         """In `arrays`, by the `id` of the argument."""
         self.copies: dict[int, Any] = {}
-        """The arguments that are on another device, by the position of their copy."""
-        self.buffers: dict[int, ir.Buffer] = {}
-        """By position, while the kernel is being translated."""
+        """The arguments that cannot be viewed, by the position of their copy."""
+        self.buffers: dict[tuple[int, Type], ir.Buffer] = {}
+        """By position and element type, while the kernel is being translated."""
+
+    def copy(self) -> Inputs:
+        other = Inputs()
+        for name in self.__slots__:
+            setattr(other, name, getattr(self, name).copy())
+        return other
 
     def position(self, value: Any) -> int:
         """Of an array argument, which is added unless it or another view of just the same elements is there."""
@@ -39,7 +51,7 @@ class Inputs:
             return position
         if isinstance(value, Ndarray):
             array = value.memory.for_launch
-        elif hasattr(type(value), "__dlpack__"):
+        elif is_array(value):
             array = foreign.on_host(value)
         else:
             raise TaichiRuntimeTypeError(
@@ -48,7 +60,7 @@ class Inputs:
         position = len(self.arrays)
         if isinstance(array, np.ndarray):
             position = next((k for k, other in enumerate(self.arrays) if _is_same_view(array, other)), position)
-            if foreign.is_foreign(value) and not foreign.is_on_host(value):
+            if foreign.is_foreign(value) and not foreign.can_be_viewed(value):
                 self.copies[position] = value
         if position == len(self.arrays):
             self.arrays.append(array)
@@ -63,7 +75,7 @@ class Inputs:
             return type(value), *map(self.identify, value)
         if isinstance(value, Matrix):
             return Matrix, self.identify(value.to_list())
-        if isinstance(value, Ndarray) or hasattr(type(value), "__dlpack__"):
+        if is_array(value):
             raise TaichiRuntimeTypeError("an array is passed as ti.types.ndarray(), not as ti.template()")
         try:
             weakref.ref(value)
@@ -99,8 +111,19 @@ def _is_same_view(a: NDArray[Any], b: Any) -> bool:
     )
 
 
+def _overlaps_itself(array: NDArray[Any]) -> bool:
+    span = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape)):
+        if extent > 1 and stride < span:
+            return True
+        span += stride * (extent - 1)
+    return False
+
+
 def require_writable(array: NDArray[Any], arrays: list[Any], kernel: str) -> None:
     if not array.flags.writeable:
         raise TaichiValueError(f"{kernel} writes to an array that is read-only, as JAX's are; use a ti.ndarray")
+    if not array.flags.forc and _overlaps_itself(array):
+        raise TaichiValueError(f"{kernel} writes to an array whose elements share memory; pass a copy")
     if any(other is not array and _may_overlap(array, other) and np.shares_memory(array, other) for other in arrays):
         raise TaichiValueError(f"{kernel} writes to an array that partly overlaps another; pass a copy of one")

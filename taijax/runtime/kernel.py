@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from taijax.errors import TaichiError, TaichiSyntaxError, not_built, user_facing
-from taijax.frontend.builder import in_kernel
+from taijax.errors import TaichiError, TaichiRuntimeTypeError, TaichiSyntaxError, not_built, user_facing
+from taijax.frontend.builder import Builder, in_kernel
 from taijax.frontend.functions import Function
 from taijax.frontend.translation import translate
+from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects, walk
 from taijax.ir.printer import show
 from taijax.limits import deeper_stack
@@ -20,6 +21,7 @@ from taijax.runtime import foreign, program
 from taijax.runtime.backend import Launch
 from taijax.runtime.container import Memory
 from taijax.runtime.inputs import Inputs, require_writable
+from taijax.runtime.members import Live, MemberFinder
 from taijax.runtime.parameters import parameter_for
 from taijax.runtime.values import result_from
 from taijax.types.annotations import result_type
@@ -43,7 +45,9 @@ class Kernel(Function):
         for name, parameter in self.signature.parameters.items():
             if parameter.default is not parameter.empty:
                 raise self.refusal(f"parameter {name!r} of a kernel cannot have a default value")
-        _Compiled(self)  # A bad annotation is refused where it is written, not at the first call.
+
+    def check_annotations(self) -> None:
+        _Compiled(self)
 
     def grad(self, *args: Any, **kwargs: Any) -> None:
         not_built("automatic differentiation (kernel.grad)")
@@ -65,6 +69,8 @@ class _Compiled:
         self.parameters = {name: kernel.annotated(name, parameter_for) for name in kernel.names}
         self.result = kernel.annotated("return", result_type)
         self.instances: dict[Hashable, _Instance] = {}
+        self.live_members: dict[tuple[Live, ...], None] = {}
+        """Each set of them that some instance takes. There is seldom more than one."""
         self.launches: dict[Hashable, Launch] = {}
 
     def call(self, running: program.Program, args: tuple[Any, ...]) -> Any:
@@ -73,9 +79,20 @@ class _Compiled:
             try:
                 parameter.gather(value, inputs)
             except TaichiError as error:
-                raise error.about(f"argument {name!r}").at(self.source.span(self.source.tree)) from None
-        instance = self.instances.get(tuple(inputs.key)) or self.instantiate(running, args, inputs)
+                raise self.blamed(error.about(f"argument {name!r}")) from None
+        if instance := self.instances.get(tuple(inputs.key)):
+            return self.launch(running, instance, inputs)
+        for members in self.live_members:
+            extended = inputs.copy()
+            if all(member.gather(extended) for member in members):
+                if instance := self.instances.get((*extended.key, *members)):
+                    return self.launch(running, instance, extended)
+        return self.launch(running, self.instantiate(running, args, inputs), inputs)
 
+    def blamed(self, error: TaichiError) -> TaichiError:
+        return error.at(self.source.span(self.source.tree))
+
+    def launch(self, running: program.Program, instance: _Instance, inputs: Inputs) -> Any:
         arrays, scalars = inputs.arrays, inputs.scalars
         memory = [arrays[source] if isinstance(source, int) else source.for_launch for source in instance.sources]
         for k in instance.written:
@@ -92,28 +109,40 @@ class _Compiled:
 
     @deeper_stack()
     def instantiate(self, running: program.Program, args: tuple[Any, ...], inputs: Inputs) -> _Instance:
-        def receive() -> dict[str, Any]:
+        """The live members that it finds are added to `inputs`."""
+        finder = MemberFinder(inputs)
+
+        def receive(builder: Builder) -> dict[str, Any]:
+            builder.follow = finder
             return {name: x.receive(value, name, inputs) for (name, x), value in zip(self.parameters.items(), args)}
 
         translation = translate(self.source, receive, self.result, running.config)
-        kernel, key = translation.kernel, tuple(inputs.key)
-        text = show(kernel)
-        if running.config.print_ir:
-            print(text)
-        # Instances often differ only in their fields, as when two buffers swap roles each step.
-        form = text, *(statement.span for statement in walk(kernel.body))
-        if form not in self.launches:
-            self.launches[form] = running.backend.compile(kernel)
-        positions, written = {buffer: k for k, buffer in inputs.buffers.items()}, effects(kernel.body).writes
-        self.instances[key] = _Instance(
-            launch=self.launches[form],
-            sources=[positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers],
-            written=[k for k, buffer in enumerate(kernel.buffers) if buffer in written],
-            is_random=translation.is_random,
-        )
+        kernel, key = translation.kernel, (*inputs.key, *finder.found)
+        positions = {buffer: position for (position, _), buffer in inputs.buffers.items()}
+        sources = [positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers]
+        writes = effects(kernel.body).writes
+        written = [k for k, buffer in enumerate(kernel.buffers) if buffer in writes]
+        for k in written:
+            if sources.count(sources[k]) > 1:
+                cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
+                raise self.blamed(TaichiRuntimeTypeError(cause))
+
+        self.instances[key] = _Instance(self.compiled(running, kernel), sources, written, translation.is_random)
+        if finder.found:
+            self.live_members[tuple(finder.found)] = None
         for value in inputs.watched:  # Another object may get its `id`, and its fields should be freed.
             weakref.finalize(value, _forget, weakref.ref(self), key).atexit = False
         return self.instances[key]
+
+    def compiled(self, running: program.Program, kernel: ir.Kernel) -> Launch:
+        """Instances often differ only in their fields, as when two buffers swap roles each step, and share code."""
+        text = show(kernel)
+        if running.config.print_ir:
+            print(text)
+        form = text, *(statement.span for statement in walk(kernel.body))
+        if form not in self.launches:
+            self.launches[form] = running.backend.compile(kernel)
+        return self.launches[form]
 
 
 def _forget(compiled: weakref.ref[_Compiled], key: Hashable) -> None:

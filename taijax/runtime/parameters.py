@@ -5,23 +5,21 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import operator
 import typing
-import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from taijax.errors import TaichiError, TaichiRuntimeTypeError, TaichiValueError
-from taijax.frontend import builder
 from taijax.frontend.arrays import ArrayParameter, BufferView
 from taijax.frontend.expr import argument
 from taijax.frontend.source import annotations_of
 from taijax.frontend.struct import ArgPack, Struct
+from taijax.frontend.variables import copy_to_variables
 from taijax.ir import nodes as ir
 from taijax.limits import MOST_SCALARS
 from taijax.runtime.creation import Tensor
-from taijax.runtime.inputs import Inputs
+from taijax.runtime.inputs import Inputs, is_array
 from taijax.runtime.ndarray import Ndarray
 from taijax.runtime.values import scalars_of
 from taijax.types.annotations import ArgPackType, BufferViewType, NdarrayType, Template, spells, without_none
@@ -66,7 +64,7 @@ def parameter_for(annotation: Any) -> Parameter:
 
 @functools.lru_cache(maxsize=256)  # Annotations that are strings may name what exists only while a kernel is defined.
 def _members_of_dataclass(cls: type) -> dict[str, Any]:
-    annotations = {name: kind for base in reversed(cls.__mro__) for name, kind in annotations_of(base).items()}
+    annotations = {name: kind for base in reversed(cls.__mro__) for name, kind in annotations_of(base)().items()}
     return {member.name: annotations[member.name] for member in dataclasses.fields(cls)}
 
 
@@ -78,12 +76,14 @@ class _ByValue(Parameter):
         inputs.scalars += scalars_of(value, self.kind)
 
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
-        if not isinstance(self.kind, StructType):
-            return argument(name, self.kind)
-        members = {
-            key: _ByValue(kind).receive(None, f"{name}.{key}", inputs) for key, kind in self.kind.members.items()
-        }
-        return Struct._of(members, self.kind)
+        received = _argument(name, self.kind)  # As in Taichi, only a struct can be changed, and that is a copy.
+        return copy_to_variables(name, received) if isinstance(received, Struct) else received
+
+
+def _argument(name: str, kind: Type | StructType) -> Any:
+    if not isinstance(kind, StructType):
+        return argument(name, kind)
+    return Struct._of({key: _argument(f"{name}.{key}", member) for key, member in kind.members.items()}, kind)
 
 
 class _ByArray(Parameter):
@@ -104,9 +104,7 @@ class _ByArray(Parameter):
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
         position = inputs.position(value)
         element, rank = self.type_of(value, inputs.arrays[position])
-        buffer = inputs.buffers.setdefault(position, ir.Buffer(name, element, (0,) * rank))
-        if buffer.type != element:
-            raise TaichiRuntimeTypeError(f"one array cannot be passed as both {buffer.type} and {element}")
+        buffer = inputs.buffers.setdefault((position, element), ir.Buffer(name, element, (0,) * rank))
         has_grad = isinstance(value, Ndarray) and value.grad is not None
         grad = self.receive(value.grad, f"{name}.grad", inputs) if has_grad else None
         return ArrayParameter(buffer, self.annotation.boundary == "clamp", grad)
@@ -191,62 +189,12 @@ class _ByMembers(Parameter):
 
 
 class _ByTemplate(Parameter):
-    """The value is compiled in. Its *live* members, such as its ndarrays, are read again at each call."""
-
-    def __init__(self) -> None:
-        self.paths: dict[int, list[str]] = {}
-        self.by_array = _ByArray(NdarrayType())
-
     def gather(self, value: Any, inputs: Inputs) -> None:
         inputs.key.append(inputs.identify(value))
-        for path in self.live_paths(value):
-            member = operator.attrgetter(path)(value)
-            inputs.key.append(type(member))
-            self.parameter_for(member, path).gather(member, inputs)
+        inputs.templates.append(value)
 
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
-        for path in self.live_paths(value):
-            *steps, last = path.split(".")
-            owner = functools.reduce(getattr, steps, value)
-            member = getattr(owner, last)
-            key = id(member) if isinstance(member, Ndarray) else (id(owner), last)
-            builder.current().stand_ins[key] = self.parameter_for(member, path).receive(
-                member, f"{name}.{path}", inputs
-            )
         return value
-
-    def parameter_for(self, member: Any, path: str) -> Parameter:
-        if isinstance(member, Ndarray):
-            return self.by_array
-        if type(member) not in (int, float, bool):
-            raise TaichiRuntimeTypeError(f"member {path!r} was an ndarray or a number, and cannot become {member!r}")
-        return _ByValue(resolve(type(member)))
-
-    def live_paths(self, value: Any) -> list[str]:
-        if (paths := self.paths.get(id(value))) is not None:
-            return paths
-        if not _may_have_live_members(value):
-            return []
-        paths = list(_live_paths(value, lifts_numbers=False, enclosing=()))
-        if hasattr(value, "__weakref__"):
-            self.paths[id(value)] = paths
-            weakref.finalize(value, self.paths.pop, id(value), None).atexit = False
-        return paths
-
-
-def _may_have_live_members(value: Any) -> bool:
-    return hasattr(type(value), "_template_primitives") or hasattr(type(value), "__dataclass_fields__")
-
-
-def _live_paths(owner: Any, lifts_numbers: bool, enclosing: tuple[int, ...]) -> Iterator[str]:
-    lifts_numbers = lifts_numbers or not getattr(owner, "_template_primitives", True)
-    names = [*getattr(owner, "__dict__", ()), *getattr(owner, "__slots__", ())]
-    for name in names:
-        member = getattr(owner, name, None)
-        if isinstance(member, Ndarray) or (lifts_numbers and type(member) in (int, float, bool)):
-            yield name
-        elif _may_have_live_members(member) and id(member) not in (*enclosing, id(owner)):
-            yield from (f"{name}.{rest}" for rest in _live_paths(member, lifts_numbers, (*enclosing, id(owner))))
 
 
 class _ByEither(Parameter):
@@ -256,7 +204,7 @@ class _ByEither(Parameter):
         self.by_array, self.by_template = _ByArray(NdarrayType()), _ByTemplate()
 
     def chosen(self, value: Any) -> Parameter:
-        return self.by_array if isinstance(value, Ndarray) or hasattr(type(value), "__dlpack__") else self.by_template
+        return self.by_array if is_array(value) else self.by_template
 
     def gather(self, value: Any, inputs: Inputs) -> None:
         self.chosen(value).gather(value, inputs)

@@ -18,19 +18,24 @@ class StructField(Field):
     def __init__(self, kind: StructType, members: dict[str, Any]) -> None:
         self._struct_type, self._members = kind, members
         self._companions: dict[str, StructField] = {}
+        self._attributes = dict(members)
 
     def __getattribute__(self, name: str) -> Any:
         """A member may have the name of a method, such as `parent` or `shape`."""
         if name[0] != "_" and name in self._members:
-            return self._members[name]
+            return self._attributes[name]
         return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """As in Taichi, `f.a = g` gives the name `f.a` another meaning, and leaves `f[i].a` as it was."""
+        (self._attributes if name in vars(self).get("_attributes", ()) else vars(self))[name] = value
 
     def __getattr__(self, name: str) -> Any:
         if "_members" not in vars(self):  # Being copied.
             raise AttributeError(name)
         if name in ("shape", "snode"):
             return getattr(self._first(), name)
-        return StructField.get_member_field(self, name)
+        return self._attributes.get(name) or StructField.get_member_field(self, name)
 
     def _first(self) -> DenseField:
         member: DenseField | StructField = next(iter(self._members.values()))
@@ -137,6 +142,9 @@ class StructField(Field):
             raise TaichiRuntimeTypeError(f"copy_from takes a field of structs, not {type(other).__name__}")
         StructField.from_numpy(self, StructField.to_numpy(other))
 
+    def __str__(self) -> str:
+        return repr(self) if builder.in_kernel() or not self._first()._memory else str(StructField.to_numpy(self))
+
     def __repr__(self) -> str:
         return f"<StructField of {self._struct_type}>"
 
@@ -146,7 +154,7 @@ class _StructView(Struct):
 
     def __init__(self, field: StructField, key: Any) -> None:
         key = tuple(key) if hasattr(key, "__len__") else key  # A vector or a list may be changed later.
-        vars(self).update(_members=field._members, _struct_type=field._struct_type, _element_key=key)
+        vars(self).update(vars(Struct._of(field._members, field._struct_type)), _element_key=key)
 
     def _get(self, name: str) -> Any:
         return self._members[name][self._element_key]

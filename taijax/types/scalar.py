@@ -76,7 +76,8 @@ defaults = Defaults()
 
 def from_numpy(dtype: np.dtype[Any]) -> ScalarType:
     if dtype not in _BY_NUMPY:
-        raise TaichiTypeError(f"kernels have no type for NumPy's {dtype}")
+        hint = "" if dtype.isnative else ", whose byte order is not this machine's; convert it with astype()"
+        raise TaichiTypeError(f"kernels have no type for NumPy's {dtype}{hint}")
     return _BY_NUMPY[dtype]
 
 

@@ -27,6 +27,9 @@ def test_torch_views_and_leaves(engine):
     whole = torch.zeros(2, 4, requires_grad=True)
     add_into(whole.T[::2], torch.eye(2))
     assert whole.tolist() == [[2, 0, 1, 0], [1, 0, 2, 0]]
+    negated = torch.complex(torch.ones(2), torch.ones(2)).conj().imag
+    add_into(negated, negated)
+    assert negated.tolist() == [0, 0]
     with pytest.raises(ValueError, match="cannot be read as a NumPy array"):
         add_into(whole, whole.bfloat16())
 

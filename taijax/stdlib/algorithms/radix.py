@@ -1,17 +1,14 @@
 """A stable sort in a kernel: a counting sort on each byte of the keys, from the lowest up."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
 from taijax.errors import TaichiTypeError, TaichiValueError, user_facing
 from taijax.frontend.builder import current
-from taijax.frontend.expr import Expr, declare, lower
+from taijax.frontend.expr import declare, lower
 from taijax.frontend.functions import Func
 from taijax.frontend.intrinsics import atomic_add, bit_cast, loop_config, select, static
 from taijax.frontend.iteration import Box
-from taijax.ir import nodes as ir
 from taijax.stdlib.algorithms import arguments
 from taijax.stdlib.algorithms.blocks import BLOCK, block_bounds, block_count
 from taijax.types.scalar import i32, i64, u32
@@ -54,9 +51,11 @@ def sort(
         raise TaichiTypeError(f"sort takes n as a field or an ndarray of shape (), not {n!r}")
     count = arguments.count(n[None])
     pairs = [(keys, tmp_keys), (values, tmp_values)] if carried else [(keys, tmp_keys)]
-    with _each_shift(end_bit) as shift:
+    shift = declare("shift", lower(0, i32))
+    with current().outermost_loop(lambda: lower(shift < end_bit)):  # Unrolled, each pass would be compiled anew.
         _find_places(keys, scratch, count, shift)
         _move(keys, pairs, scratch, count, shift)
+        shift.store(shift + _DIGIT_BITS)
 
 
 @user_facing
@@ -65,20 +64,6 @@ def sort_scratch_slots(n: Any, log256_max_n: int | None = None) -> Any:
     if log256_max_n is not None:
         arguments.require_capacity(log256_max_n)
     return (block_count(n) + 1) * _DIGITS
-
-
-@contextmanager
-def _each_shift(end_bit: int) -> Iterator[Expr]:
-    """A run-time loop around parallel ones, like `graph.do_while`. Unrolled, each pass would be compiled anew."""
-    builder, shift = current(), declare("shift", lower(0, i32))
-    test: ir.Block = []
-    body: ir.Block = []
-    with builder.setting(block=test):
-        condition = lower(shift < end_bit)
-    with builder.setting(block=body, outermost_block=body):
-        yield shift
-        shift.store(shift + _DIGIT_BITS)
-    builder.block.append(ir.While(test, condition, body, outermost=True, span=builder.span))
 
 
 @Func
