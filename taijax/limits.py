@@ -23,9 +23,7 @@ MOST_AXES = 30
 
 DEEPEST_INLINING = 200
 
-DEFAULT_RECURSION_LIMIT = 1000
-
-_FRAMES = 6000  # Thirty for each level of inlining, and too few to overflow the C stack.
+DEFAULT_RECURSION_LIMIT, HIGHEST_RECURSION_LIMIT = 1000, 1_000_000
 
 
 def too_deep(limit: int) -> str:
@@ -33,10 +31,10 @@ def too_deep(limit: int) -> str:
 
 
 @contextmanager
-def deeper_stack() -> Iterator[None]:
-    """Lets Python follow nesting as deep as the limits allow, wherever the caller stands."""
-    sys.setrecursionlimit(sys.getrecursionlimit() + _FRAMES)
+def deeper_stack(frames: int = 30 * DEEPEST_INLINING) -> Iterator[None]:
+    """Lets Python follow nesting as deep as the limits allow. The default is too few to overflow the C stack."""
+    sys.setrecursionlimit(sys.getrecursionlimit() + frames)
     try:
         yield
     finally:
-        sys.setrecursionlimit(sys.getrecursionlimit() - _FRAMES)
+        sys.setrecursionlimit(sys.getrecursionlimit() - frames)

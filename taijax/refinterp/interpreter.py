@@ -19,6 +19,8 @@ Components: TypeAlias = list[Any]
 
 Jump: TypeAlias = ir.Break | ir.Continue | ir.Return | None
 
+_FRAMES_PER_CALL = 2000  # Of Python's own, for the blocks and loops between one call and the next.
+
 
 @deeper_stack()
 def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDArray[Any]]) -> list[ir.Scalar]:
@@ -109,7 +111,7 @@ class Interpreter:
             self.owned[routine] = [name for s in walk(routine.body) for name in defined(s)]
         frame = {name: self.values[name] for name in self.owned[routine] if name in self.values}
         routines, self.depth = dict(self.routines), self.depth + 1
-        with deeper_stack():
+        with deeper_stack(_FRAMES_PER_CALL):
             self.block(routine.body)
         self.values.update(frame)
         self.routines, self.depth = routines, self.depth - 1

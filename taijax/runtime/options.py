@@ -10,8 +10,8 @@ from typing import Any
 
 from taijax.errors import TaichiValueError
 from taijax.jax_backend.schedule import Schedule
-from taijax.limits import DEFAULT_RECURSION_LIMIT
-from taijax.types.scalar import ScalarType, f16, f32, f64, i32, i64, unsigned
+from taijax.limits import DEFAULT_RECURSION_LIMIT, HIGHEST_RECURSION_LIMIT
+from taijax.types.scalar import ScalarType, f16, f32, f64, i32, i64, u64, unsigned
 
 BACKENDS = ("jax", "numpy", "ref")
 LOG_LEVELS = ("trace", "debug", "info", "warn", "error", "critical")
@@ -101,7 +101,7 @@ def _from_environment() -> dict[str, Any]:
             if option in _SPELLINGS:
                 found[option] = _SPELLINGS[option][one_of(variable, text, tuple(_SPELLINGS[option]))]
             else:
-                found[option] = _whole(variable, int(text) if text.isdecimal() else text, least=0)
+                found[option] = _whole(variable, int(text) if text.isdecimal() else text)
     return found
 
 
@@ -111,9 +111,9 @@ def one_of(option: str, value: Any, allowed: tuple[object, ...]) -> Any:
     return value
 
 
-def _whole(option: str, value: Any, least: float = -float("inf")) -> int:
-    if not hasattr(value, "__index__") or value < least:
-        raise TaichiValueError(f"{option} must be a whole number{f' from {least} on' * (least >= 0)}, not {value!r}")
+def _whole(option: str, value: Any, allowed: range = range(i64.lowest, u64.highest + 1)) -> int:
+    if not hasattr(value, "__index__") or int(value) not in allowed:
+        raise TaichiValueError(f"{option} must be an integer from {allowed[0]} to {allowed[-1]}, not {value!r}")
     return int(value)
 
 
@@ -139,7 +139,7 @@ def configure(arguments: Mapping[str, Any]) -> tuple[Config, list[Arch]]:
         random_seed=_whole("random_seed", chosen["random_seed"]),
         print_ir=bool(chosen["print_ir"]),
         log_level=one_of("log_level", str(chosen["log_level"]).lower(), LOG_LEVELS),
-        recursion_limit=_whole("recursion_limit", chosen["recursion_limit"], least=1),
+        recursion_limit=_whole("recursion_limit", chosen["recursion_limit"], range(1, HIGHEST_RECURSION_LIMIT + 1)),
         schedule=schedule and Schedule(schedule),
         ignored=ignored,
     )
