@@ -41,7 +41,8 @@ XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 # Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
 _DIVERGENT_LANES, _STRAIGHT_LANES = 64, 256
 _UNKNOWN_EXTENT_LANES = 1 << 12
-_MOST_WHOLE_RESULTS = 2  # Each one is a pass over all the inputs.
+_MOST_WHOLE_RESULTS = 2
+_COSTLY_OPS = frozenset({"exp", "log", "sin", "cos", "tan", "asin", "acos", "atan2", "tanh", "pow"})
 _MOST_PRIVATE_SCALARS = 1 << 26  # Of all the lanes of a tile together.
 _WORTH_THREADS = _WORTH_TRIMMING = 1 << 15  # iterations
 _WORTH_A_UNIFORM_BRANCH, _WORTH_A_VOTE = 30, 120  # weight
@@ -129,7 +130,9 @@ class Planner:
         if done.loops or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS:
             return Schedule.TILES
         variance, results = self.variance(loop), sum(root.type.size for root in written)
-        if results > _MOST_WHOLE_RESULTS:
+        # Each result is a pass over all the inputs, which threads make up for only if there is much to compute.
+        is_costly = any(isinstance(s, ir.Apply) and s.op in _COSTLY_OPS and variance.of(s) for s in walk(loop.body))
+        if results > _MOST_WHOLE_RESULTS and not is_costly:
             return Schedule.TILES
         for s in walk(loop.body):
             if isinstance(s, ir.Load | ir.Store | ir.Atomic) and not variance.is_private(root := s.place.root):

@@ -74,7 +74,7 @@ def substituted(block: ir.Block, values: dict[ir.Value, ir.Value]) -> ir.Block:
                 return values.get(part, part)
             case ir.Place() | ir.Message():
                 return rebuilt(part)
-            case tuple():
+            case tuple() if not isinstance(part, Span):
                 return tuple(map(copy, part))
             case list():
                 return substituted(part, values)

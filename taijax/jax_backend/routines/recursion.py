@@ -6,6 +6,7 @@ of the loop goes through all segments in order, and runs each for the lanes whos
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -14,8 +15,7 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import defined, jumps_out, mentioned, walk
 from taijax.jax_backend.routines.editing import Writer, substituted
 from taijax.limits import too_deep
-from taijax.types.compound import TensorType, Type
-from taijax.types.scalar import i32
+from taijax.types.compound import TensorType
 
 Name: TypeAlias = ir.Value | ir.Root
 
@@ -34,24 +34,32 @@ class _Segment:
     """In the order of the source, which is the order within a trip."""
 
 
-@dataclass(frozen=True)
-class _Call:
-    """What the callee declares from `entry` on, and may use again from `horizon` on, must outlive the call."""
+@dataclass(eq=False)
+class _Callee:
+    """All the calls to a routine share one `push` and one `pop`, so a trip costs the same however many there are."""
 
+    push: _Segment
     entry: _Segment
-    caller: _Segment
-    continuation: _Segment
-    horizon: _Segment
+    pop: _Segment
+    calls: list[tuple[_Segment, _Segment]] = field(default_factory=list)
+    """For each call, its segment and the first one that may run after it."""
+
+    def must_keep(self, home: _Segment, last_use: _Segment) -> bool:
+        """Whether something that is defined and used there must outlive one of the calls."""
+        return any(
+            self.entry.position <= home.position <= call.position and last_use.position >= horizon.position
+            for call, horizon in self.calls
+        )
 
 
 def as_state_machine(routine: ir.Routine, stacks: list[Stack]) -> ir.Block:
     """The stacks that it needs are added to `stacks`."""
     limit = next(s.limit for s in walk(routine.body) if isinstance(s, ir.Recurse))
     out = Writer(routine.span)
-    counter, depth = out.declare("counter", 0), out.declare("depth", 0)
+    counter, continuation, depth = (out.declare(name, 0) for name in ("counter", "continuation", "depth"))
     frames = _Frames(limit, depth)
-    cutter = _Cutter(routine, counter, frames)
-    _share_between_segments(cutter.segments, cutter.calls, frames, out)
+    cutter = _Cutter(routine, counter, continuation, frames)
+    _share_between_segments(cutter.segments, cutter.callees, frames, out)
     stacks += frames.stacks.values()
 
     test, trip = Writer(routine.span), Writer(routine.span)
@@ -66,34 +74,32 @@ class _Frames:
 
     def __init__(self, limit: int, depth: ir.Var) -> None:
         self.limit, self.depth = limit, depth
-        self.stacks: dict[object, Stack] = {}
+        self.stacks: dict[ir.Var, Stack] = {}
 
-    def _stack(self, key: object, kind: Type) -> Stack:
-        return self.stacks.setdefault(key, Stack("stack", TensorType((self.limit + 1, kind.size), kind.dtype)))
+    def _stack(self, var: ir.Var) -> Stack:
+        return self.stacks.setdefault(var, Stack("stack", TensorType((self.limit + 1, var.type.size), var.type.dtype)))
 
-    def save(self, out: Writer, key: object, value: ir.Value) -> None:
-        stack, row, kind = self._stack(key, value.type), out.load(self.depth), value.type
-        for k in range(kind.size):
-            at = divmod(k, kind.shape[-1])[-len(kind.shape) :] if kind.shape else ()
-            scalar = out.emit(ir.Extract, kind.dtype, value, tuple(ir.Const(i32, x) for x in at)) if at else value
-            out.store(stack, scalar, row, k)
+    def save(self, out: Writer, var: ir.Var) -> None:
+        stack, row = self._stack(var), out.load(self.depth)
+        for k, at in enumerate(itertools.product(*map(range, var.type.shape))):
+            out.store(stack, out.load(var, *at), row, k)
 
-    def saved(self, out: Writer, key: object, kind: Type) -> ir.Value:
-        stack, row = self._stack(key, kind), out.load(self.depth)
-        scalars = tuple(out.load(stack, row, k) for k in range(kind.size))
-        return out.emit(ir.Compose, kind, scalars) if kind.shape else scalars[0]
+    def restore(self, out: Writer, var: ir.Var) -> None:
+        stack, row = self._stack(var), out.load(self.depth)
+        for k, at in enumerate(itertools.product(*map(range, var.type.shape))):
+            out.store(var, out.load(stack, row, k), *at)
 
 
 class _Cutter:
     """Cuts a routine into segments, each of which ends by setting the counter."""
 
-    def __init__(self, routine: ir.Routine, counter: ir.Var, frames: _Frames) -> None:
-        self.counter, self.frames, self.out = counter, frames, Writer(routine.span)
+    def __init__(self, routine: ir.Routine, counter: ir.Var, continuation: ir.Var, frames: _Frames) -> None:
+        self.counter, self.continuation, self.frames = counter, continuation, frames
+        self.out = Writer(routine.span)
         self.segments: list[_Segment] = []
-        self.calls: list[_Call] = []
+        self.callees: list[_Callee] = []
         self.label_count = 0
-        self.routines: dict[str, tuple[_Segment, ir.Var]] = {}
-        """The entry of each enclosing routine, and a count of the calls that it has made to itself."""
+        self.enclosing: dict[str, _Callee] = {}
         self.loops: list[tuple[_Segment, _Segment]] = []
         """Where `continue` and `break` go."""
         self.revisited: list[_Segment] = []
@@ -161,33 +167,41 @@ class _Cutter:
         self.begin(after)
 
     def routine(self, s: ir.Routine) -> None:
-        out, entry, leave, after = self.out, self.segment(), self.segment(), self.segment()
-        own_calls = out.declare("calls", 0)
-        self.routines[s.name] = entry, own_calls
-        self.go(entry)
-        self.begin(entry)
-        self.revisited.append(entry)
+        out, frames, callee = self.out, self.frames, _Callee(self.segment(), self.segment(), self.segment())
+        self.enclosing[s.name] = callee
+        self.callees.append(callee)
+        running = out.declare("running", 0)  # Its own calls that have not returned.
+        self.go(callee.entry)
+
+        self.begin(callee.push)
+        out.span = next(call.span for call in walk(s.body) if isinstance(call, ir.Recurse) and call.name == s.name)
+        frames.save(out, self.continuation)
+        fits = out.apply("lt", out.load(frames.depth), frames.limit)
+        out.emit(ir.If, fits, [], [ir.Fault(too_deep(frames.limit), span=out.span)])
+        out.add(running, 1)
+        out.add(frames.depth, 1)
+        out.store(self.counter, out.apply("select", fits, callee.entry.label, _FINISHED))
+
+        self.begin(callee.entry)
+        self.revisited.append(callee.entry)
         self.block(s.body)
         del self.revisited[-1]
-        self.fork(out.apply("gt", out.load(own_calls), 0), leave, after)
-        self.begin(leave)
-        out.add(own_calls, -1)
-        out.add(self.frames.depth, -1)
-        out.store(self.counter, self.frames.saved(out, self.counter, i32))
+        after = self.segment()
+        self.fork(out.apply("gt", out.load(running), 0), callee.pop, after)
+
+        self.begin(callee.pop)
+        out.add(running, -1)
+        out.add(frames.depth, -1)
+        frames.restore(out, self.continuation)
+        out.store(self.counter, out.load(self.continuation))
         self.begin(after)
 
     def call(self, s: ir.Recurse) -> None:
-        out, (entry, own_calls), continuation = self.out, self.routines[s.name], self.segment()
-        inner = self.revisited[self.revisited.index(entry) + 1 :]
-        self.calls.append(_Call(entry, self.segments[-1], continuation, inner[0] if inner else continuation))
-        push, overflow = Writer(s.span), Writer(s.span)
-        self.frames.save(push, self.counter, ir.Const(i32, continuation.label))
-        push.add(own_calls, 1)
-        push.add(self.frames.depth, 1)
-        push.store(self.counter, entry.label)
-        overflow.emit(ir.Fault, too_deep(s.limit))
-        overflow.store(self.counter, _FINISHED)
-        out.emit(ir.If, out.apply("lt", out.load(self.frames.depth), s.limit), push.block, overflow.block)
+        callee, continuation = self.enclosing[s.name], self.segment()
+        inner = self.revisited[self.revisited.index(callee.entry) + 1 :]
+        callee.calls.append((self.segments[-1], inner[0] if inner else continuation))
+        self.out.store(self.continuation, continuation.label)
+        self.go(callee.push)
         self.begin(continuation)
 
 
@@ -211,15 +225,15 @@ def _as_while(loop: ir.For) -> ir.Block:
     return out.block
 
 
-def _share_between_segments(segments: list[_Segment], calls: list[_Call], frames: _Frames, out: Writer) -> None:
+def _share_between_segments(segments: list[_Segment], callees: list[_Callee], frames: _Frames, out: Writer) -> None:
     """What one segment defines and another uses becomes a local that `out` declares, and is saved around calls."""
     home: dict[Name, _Segment] = {name: segment for segment in segments for s in segment.body for name in defined(s)}
     imports: dict[_Segment, dict[Name, None]] = defaultdict(dict)
-    last_use: dict[Name, int] = {}
+    last_use: dict[Name, _Segment] = {}
     for segment in segments:
         for name in (name for s in walk(segment.body) for name in mentioned(s)):
             if home.get(name, segment) is not segment:
-                imports[segment][name], last_use[name] = None, segment.position
+                imports[segment][name], last_use[name] = None, segment
     shared = {name: name if isinstance(name, ir.Var) else ir.Var("kept", name.type) for name in last_use}
     for var in shared.values():
         out.emit(ir.Declare, var, out.zero(var.type))
@@ -236,12 +250,11 @@ def _share_between_segments(segments: list[_Segment], calls: list[_Call], frames
                     body.store(shared[s], loaded[s])
         segment.body = body.block
 
-    for call in calls:
-        before, after = Writer(out.span), Writer(out.span)
+    for callee in callees:
+        saving, restoring = Writer(out.span), Writer(out.span)
         for name, var in shared.items():
-            is_own = call.entry.position <= home[name].position <= call.caller.position
-            if is_own and last_use[name] >= call.horizon.position:
-                frames.save(before, var, before.load(var))
-                after.store(var, frames.saved(after, var, var.type))
-        call.caller.body[-1:-1] = before.block  # Ahead of the push that ends it.
-        call.continuation.body[:0] = after.block
+            if callee.must_keep(home[name], last_use[name]):
+                frames.save(saving, var)
+                frames.restore(restoring, var)
+        callee.push.body[:0] = saving.block
+        callee.pop.body += restoring.block
