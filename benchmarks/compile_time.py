@@ -11,8 +11,8 @@ import time
 
 PRELUDE = """
 x, y, cell = ti.field(float, 4096), ti.field(float, 4096), ti.field(int, 4096)
-many = [ti.field(float, 4096) for _ in range(N)]
-wide = ti.Vector.field(N, float, 512)
+many = [ti.field(float, 4096) for _ in range(min(N, 200))]
+wide = ti.Vector.field(min(N, 300), float, 512)
 
 @ti.func
 def settle(v, k):

@@ -12,7 +12,8 @@ def show(kernel: ir.Kernel) -> str:
     printer = _Printer()
     inputs = [f"{printer.name(argument)}: {argument.type}" for argument in kernel.arguments]
     inputs += [f"{printer.name(buffer)}: {buffer.type} from {buffer.offset}" for buffer in kernel.buffers]
-    lines = [f"kernel {kernel.name}({', '.join(inputs)}):", *printer.block(kernel.body)]
+    lines = [f"kernel {kernel.name}({', '.join(inputs)}):"]
+    printer.write(kernel.body, lines, "  ")
     if kernel.results:
         lines.append(f"  return {printer.names(kernel.results)}")
     return "\n".join(lines)
@@ -35,10 +36,14 @@ class _Printer:
         component = f"[{self.names(place.component)}]" if place.component else ""
         return self.name(place.root) + index + component
 
-    def block(self, block: ir.Block) -> Iterator[str]:
-        return (f"  {line}" for statement in block for line in self.statement(statement))
+    def write(self, block: ir.Block, lines: list[str], indent: str) -> None:
+        for part in (part for statement in block for part in self.statement(statement)):
+            if isinstance(part, str):
+                lines.append(indent + part)
+            else:
+                self.write(part, lines, indent + "  ")
 
-    def statement(self, s: ir.Statement) -> Iterator[str]:
+    def statement(self, s: ir.Statement) -> Iterator[str | ir.Block]:
         match s:
             case ir.Instruction():
                 yield f"{self.name(s)}: {s.type} = {self.instruction(s)}"
@@ -48,20 +53,22 @@ class _Printer:
                 yield f"store {self.place(s.place)} = {self.name(s.value)}"
             case ir.If():
                 yield f"if {self.name(s.condition)}:"
-                yield from self.block(s.then)
-                yield from ["else:", *self.block(s.otherwise)] if s.otherwise else []
+                yield s.then
+                if s.otherwise:
+                    yield "else:"
+                    yield s.otherwise
             case ir.While():
                 yield "test:"
-                yield from self.block(s.test)
+                yield s.test
                 yield f"{'outermost ' * s.outermost}while {self.name(s.condition)}:"
-                yield from self.block(s.body)
+                yield s.body
             case ir.For():
                 box = " x ".join(f"[{self.names(pair)})" for pair in s.bounds)
                 yield f"{'parallel ' * s.parallel}for {self.names(s.indices)} in {box}:"
-                yield from self.block(s.body)
+                yield s.body
             case ir.Routine():
                 yield f"routine {s.name}:"
-                yield from self.block(s.body)
+                yield s.body
             case ir.Recurse():
                 yield f"recurse into {s.name}, at most {s.limit} deep"
             case ir.Fault():
