@@ -4,7 +4,7 @@ They have the form of those in workloads.py.
 """
 
 import numpy as np
-from workloads import filled, registrar, uniform
+from building import filled, registrar, uniform
 
 WORKLOADS = {}
 workload = registrar(WORKLOADS)

@@ -6,31 +6,10 @@ Inputs come from a seeded NumPy generator, so every implementation computes the 
 """
 
 import numpy as np
-
-
-def registrar(table):
-    def workload(small, large):
-        def register(build):
-            table[build.__name__] = (build, {"small": small, "large": large})
-            return build
-
-        return register
-
-    return workload
-
+from building import filled, registrar, uniform
 
 WORKLOADS = {}
 workload = registrar(WORKLOADS)
-
-
-def uniform(*shape, seed=0):
-    return np.random.default_rng(seed).random(shape, dtype=np.float32)
-
-
-def filled(ti, values, dtype=None):
-    field = ti.field(dtype or ti.f32, values.shape)
-    field.from_numpy(values)
-    return field
 
 
 @workload(small=4096, large=4_000_000)

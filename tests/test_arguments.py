@@ -255,6 +255,33 @@ def test_a_live_member_is_known_by_its_path(engine):
         owner.bump(True)
 
 
+def test_live_members_may_change_their_kind_or_part_ways():
+    @ti.data_oriented(template_primitives=False)
+    class Box:
+        def __init__(self, value):
+            self.a, self.scale = ti.ndarray(int, 1), 1
+            self.a.fill(value)
+
+    @ti.func
+    def digits(p: ti.template(), q: ti.template()):
+        return (10 * p.a[0] + q.a[0]) * q.scale
+
+    @ti.kernel
+    def k(pair: ti.template()) -> float:
+        return digits(pair.left, pair.right)
+
+    start("ref")
+    pair = Box(0)
+    pair.left = pair.right = Box(1)
+    found = [k(pair)]
+    pair.right = Box(2)
+    for pair.right.scale in 1, np.float64(0.5), np.int8(3), 1:
+        found.append(k(pair))
+    for pair.left.a in ti.field(int, 1), Box(7).a:
+        found.append(k(pair))
+    assert found == [11, 12, 6, 36, 12, 2, 72]
+
+
 def test_arrays_that_cannot_be_written(engine):
     @ti.kernel
     def k(rows: ti.types.ndarray(ti.math.vec2), cells: ti.types.ndarray(), writes: ti.template()) -> float:
@@ -304,9 +331,11 @@ def test_nothing_outside_a_view_is_touched(engine):
     data = ti.ndarray(int, 4)
 
     @ti.kernel
-    def k(view: ti.BufferView, at: int):
-        view[at] = 1
+    def k(view: ti.BufferView[int] | None, at: int):
+        if ti.static(view is not None):
+            view[at] = 1
 
+    k(None, 0)
     with pytest.raises(ti.UndefinedBehaviour, match="outside the view"):
         k(data[1:3], 2)
         ti.sync()

@@ -102,6 +102,28 @@ def test_template_arguments_may_change_along_a_recursion(engine):
     assert (a[None], b[None]) == (5 + 3 + 1, 4 + 2)
 
 
+def test_views_and_methods_pass_through_a_recursion(engine):
+    @ti.data_oriented
+    class Fold:
+        @ti.func
+        def square(self, x):
+            return x * x
+
+        @ti.real_func
+        def total(self, view: ti.BufferView[int], term: ti.template()) -> int:
+            if view.size == 0:
+                return 0
+            return self.total(view[1:], self.square) + term(view[0])
+
+        @ti.kernel
+        def run(self, view: ti.BufferView) -> int:
+            return self.total(view, self.square)
+
+    data = ti.ndarray(int, 5)
+    data.from_numpy(np.arange(5))
+    assert Fold().run(data[1:4]) == 14
+
+
 def test_prints_and_draws_keep_their_order(engine, capsys):
     @ti.real_func
     def hanoi(n: int, source: int, target: int):

@@ -8,6 +8,7 @@ import pytest
 from support import load, start
 
 import taijax as ti
+from taijax.types.compound import RESERVED_NAMES
 
 Inner = ti.types.struct(v=ti.types.vector(2, ti.f32), n=ti.i32)
 Outer = ti.types.struct(inner=Inner, x=ti.f32)
@@ -132,6 +133,15 @@ found = f[2].{name}, f.{name}[1]
 """
     )
     assert names["found"] == (2, 1)
+
+
+def test_every_private_attribute_is_a_reserved_name():
+    start("ref")
+    field = Outer.field(shape=1)
+    private = {name for x in (field, field[0]) for name in dir(x) if name[0] == "_" and name[1] != "_"}
+    assert private == set(RESERVED_NAMES)
+    with pytest.raises(ti.TaichiSyntaxError, match="'_values' cannot name a member"):
+        ti.Struct(_values=1)
 
 
 @pytest.mark.parametrize(

@@ -132,4 +132,5 @@ def test_members_may_have_the_names_of_a_structs_own_attributes(engine):
 def test_python_scope_arithmetic_keeps_a_declared_type():
     small, exact = ti.types.vector(2, ti.u8)(200, 100) * 2, ti.math.vec2(0.1)
     assert (small.to_list(), (ti.math.uvec2(1, 2) - 3).to_list()) == ([144, 200], [2**32 - 2, 2**32 - 1])
+    assert (small.sum(), ti.math.ivec2(50_000).norm_sqr()) == (88, 705_032_704)
     assert (exact[0] == 0.1, (exact / 3).to_numpy().dtype, ti.Vector([0.1]).to_numpy().dtype) == (True, "f4", "f8")

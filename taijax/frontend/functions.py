@@ -108,7 +108,8 @@ class Func(Function):
         builder = current(f"the ti.func {self.source.name}")
         if builder.call_depth == DEEPEST_INLINING:
             raise TaichiCompilationError(
-                f"calls nest more than {DEEPEST_INLINING} deep; only a ti.real_func can call itself at run time"
+                f"calls nest more than {DEEPEST_INLINING} deep; only a ti.real_func can call itself at run time, "
+                "and its template arguments must then repeat"
             )
         if self.requires_top_level and not builder.is_outermost:
             raise TaichiSyntaxError(f"{self.source.name} cannot be called inside a run-time `if` or loop")

@@ -97,6 +97,10 @@ class Matrix(Operand):
             return Matrix._of(found.copy())
         return found if found.dtype.kind == "f" and found.itemsize < 8 else found.item()  # NumPy's f32 equals 0.1.
 
+    def sum(self) -> Any:
+        entries = self.entries
+        return entries.sum(dtype=entries.dtype).item() if entries.dtype.kind in "iu" else super().sum()
+
     def to_list(self) -> list[Any]:
         return list(self.entries.tolist())
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 from taijax.errors import TaichiSyntaxError, TaichiTypeError, blaming
@@ -113,6 +114,8 @@ class RealFunc(Func):
         return after
 
     def passed(self, name: str, value: Any, running: list[_Activation]) -> _Passed:
+        if isinstance(value, BufferView) and self.is_compiled_in(name):
+            return _Passed(value.arr, (value.offset, value.size), lambda box: BufferView._of(value.arr, *read(box)))
         if self.is_compiled_in(name):
             return _Passed(self.receive(name, value))
         annotation = self.annotations[name]
@@ -140,7 +143,7 @@ def _by_reference(value: Any, annotation: RefType, running: list[_Activation]) -
 def _is_same(a: Any, b: Any) -> bool:
     if isinstance(a, tuple | list) and type(a) is type(b):
         return len(a) == len(b) and all(map(_is_same, a, b))
-    return a is b or (isinstance(a, int | float | str) and type(a) is type(b) and a == b)
+    return a is b or (isinstance(a, int | float | str | MethodType) and type(a) is type(b) and a == b)
 
 
 def _zero(kind: Result) -> Any:

@@ -63,7 +63,8 @@ def interpolate(value: Any, spec: str) -> Text:
     """A gap in an f-string or in `format()`. A Python number is left to Python, unless the spec is `printf`'s."""
     if not isinstance(value, NUMBERS):
         return describe(value, spec)
-    dtype = f32 if isinstance(value, float | np.floating) else u64 if spec[-1:] in "uoxX" and value >= 0 else i64
+    is_unsigned = spec.endswith(tuple("uoxX")) and value >= 0
+    dtype = f32 if isinstance(value, float | np.floating) else u64 if is_unsigned else i64
     gap = Format.parse(spec, dtype) if spec else None
     return describe(gap(np.asarray(value).item()) if gap else format(value, spec))
 

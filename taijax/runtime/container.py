@@ -64,7 +64,7 @@ class Container(Convertible):
         self.element_type, self.dtype, self.element_shape = element, element.dtype, element.shape
         self.ndim, (self.n, self.m) = len(element.shape), (*element.shape, 1, 1)[:2]
         self.layout: tuple[int, ...] | None = None
-        """The order of axes that was asked for. It changes no result."""
+        """The order of axes that `ti.tensor` was asked for. It is only for programs to read."""
         self._program = program.current()
 
     def _allocate(self, shape: tuple[int, ...], offset: tuple[int, ...]) -> None:
@@ -77,13 +77,16 @@ class Container(Convertible):
         storage = self._program.backend.allocate(shape, self.element_type)
         self._memory = Memory(shape, offset, storage, storage)
 
-    @property
-    def memory(self) -> Memory:
+    def _require_usable(self) -> Memory:
         if (memory := self._memory) is None:
             raise TaichiRuntimeError(self._why_no_memory)
         if not self._program.is_running:
             raise TaichiRuntimeError("this was created before the last ti.init() or ti.reset()")
         return memory
+
+    @property
+    def memory(self) -> Memory:
+        return self._require_usable()
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -61,6 +61,7 @@ def data_oriented(cls: Any = None, *, stable_members: bool = False, template_pri
     """Mark a class whose methods are kernels and funcs, and whose members may be ndarrays.
 
     Members that are numbers are compiled in, unless `template_primitives=False` has each call read them again.
+    `stable_members` lets Quadrants launch faster, and changes nothing here.
     """
     if cls is None:
         return functools.partial(data_oriented, template_primitives=template_primitives)

@@ -22,7 +22,9 @@ from taijax.types.compound import Type
 
 
 class Field(Box, Convertible):
-    snode: SNode
+    @property
+    def snode(self) -> SNode:
+        raise NotImplementedError
 
     def parent(self, n: int = 1) -> SNode | None:
         return self.snode.parent(n)
@@ -47,8 +49,13 @@ class DenseField(Container, Field):
         if self._memory:
             raise TaichiRuntimeError("this field already has a place")
         self._allocate(snode.shape, offset)
-        self.snode, self._buffer = snode, ir.Buffer(self._name, self.element_type, offset)
+        self._snode, self._buffer = snode, ir.Buffer(self._name, self.element_type, offset)
         self._program.fields[self._buffer] = self
+
+    @property
+    def snode(self) -> SNode:
+        self._require_usable()
+        return self._snode
 
     def _free(self) -> None:
         self._memory, self._why_no_memory = None, "the SNode tree of this field has been destroyed"
@@ -58,7 +65,7 @@ class DenseField(Container, Field):
         return [(start, start + extent) for start, extent in zip(self.memory.offset, self.shape)]
 
     def _in_kernel(self, key: Any) -> Any:
-        self._box()  # It must be usable.
+        self._require_usable()
         return element(self._buffer, key)
 
     def fill(self, val: Any) -> None:
@@ -122,8 +129,12 @@ class _ComponentField(ScalarField):
         whole, storage = self._whole.memory, _ComponentStorage(self._whole, self._number)
         return Memory(whole.shape, whole.offset, storage, storage)
 
-    def __getattr__(self, name: str) -> Any:
-        return self._whole.snode if name == "snode" else object.__getattribute__(self, name)
+    @property
+    def snode(self) -> SNode:
+        return self._whole.snode
+
+    def _placed_roles(self) -> list[str]:
+        return self._whole._placed_roles()
 
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
         if not (placed := self._whole._memory):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from taijax.frontend.matrix import Matrix
 from taijax.ir import nodes as ir
 from taijax.runtime import foreign
 from taijax.runtime.ndarray import Ndarray
-from taijax.types.compound import Type
+from taijax.types.compound import TensorType, Type
 
 
 def is_array(value: object) -> bool:
@@ -73,6 +74,10 @@ class Inputs:
             return type(value).__name__, repr(value)
         if isinstance(value, tuple | list):
             return type(value), *map(self.identify, value)
+        if isinstance(value, MethodType):  # Made anew at each mention.
+            return value.__func__, self.identify(value.__self__)
+        if isinstance(value, range | TensorType):
+            return repr(value)
         if isinstance(value, Matrix):
             return Matrix, self.identify(value.to_list())
         if is_array(value):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ class _Instance:
     """For each buffer, the position of an array argument or the memory of a field."""
     written: list[int]
     is_random: bool
+    watches: list[weakref.ref[object]]
+    """They end it when an object in its key dies: another may get that `id`, and its fields should be freed."""
 
 
 class Kernel(Function):
@@ -69,8 +72,8 @@ class _Compiled:
         self.parameters = {name: kernel.annotated(name, parameter_for) for name in kernel.names}
         self.result = kernel.annotated("return", result_type)
         self.instances: dict[Hashable, _Instance] = {}
-        self.live_members: dict[tuple[Live, ...], None] = {}
-        """Each set of them that some instance takes. There is seldom more than one."""
+        self.live_members: list[Live] = []
+        """Each set of them that some instance takes, the largest first. There is seldom more than one."""
         self.launches: dict[Hashable, Launch] = {}
 
     def call(self, running: program.Program, args: tuple[Any, ...]) -> Any:
@@ -80,14 +83,13 @@ class _Compiled:
                 parameter.gather(value, inputs)
             except TaichiError as error:
                 raise self.blamed(error.about(f"argument {name!r}")) from None
-        if instance := self.instances.get(tuple(inputs.key)):
-            return self.launch(running, instance, inputs)
         for members in self.live_members:
             extended = inputs.copy()
             if all(member.gather(extended) for member in members):
                 if instance := self.instances.get((*extended.key, *members)):
                     return self.launch(running, instance, extended)
-        return self.launch(running, self.instantiate(running, args, inputs), inputs)
+        instance = self.instances.get(tuple(inputs.key)) or self.instantiate(running, args, inputs)
+        return self.launch(running, instance, inputs)
 
     def blamed(self, error: TaichiError) -> TaichiError:
         return error.at(self.source.span(self.source.tree))
@@ -117,7 +119,8 @@ class _Compiled:
             return {name: x.receive(value, name, inputs) for (name, x), value in zip(self.parameters.items(), args)}
 
         translation = translate(self.source, receive, self.result, running.config)
-        kernel, key = translation.kernel, (*inputs.key, *finder.found)
+        kernel, members = translation.kernel, finder.finish()
+        key = (*inputs.key, *members)
         positions = {buffer: position for (position, _), buffer in inputs.buffers.items()}
         sources = [positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers]
         writes = effects(kernel.body).writes
@@ -127,11 +130,13 @@ class _Compiled:
                 cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
                 raise self.blamed(TaichiRuntimeTypeError(cause))
 
-        self.instances[key] = _Instance(self.compiled(running, kernel), sources, written, translation.is_random)
-        if finder.found:
-            self.live_members[tuple(finder.found)] = None
-        for value in inputs.watched:  # Another object may get its `id`, and its fields should be freed.
-            weakref.finalize(value, _forget, weakref.ref(self), key).atexit = False
+        if members and members not in self.live_members:
+            self.live_members = sorted([*self.live_members, members], key=len, reverse=True)
+        forget = functools.partial(_forget, weakref.ref(self), key)
+        watches = [weakref.ref(value, forget) for value in inputs.watched]
+        self.instances[key] = _Instance(
+            self.compiled(running, kernel), sources, written, translation.is_random, watches
+        )
         return self.instances[key]
 
     def compiled(self, running: program.Program, kernel: ir.Kernel) -> Launch:
@@ -145,6 +150,6 @@ class _Compiled:
         return self.launches[form]
 
 
-def _forget(compiled: weakref.ref[_Compiled], key: Hashable) -> None:
+def _forget(compiled: weakref.ref[_Compiled], key: Hashable, _: object) -> None:
     if alive := compiled():
         alive.instances.pop(key, None)

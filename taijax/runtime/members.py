@@ -7,7 +7,10 @@ object marked `template_primitives=False`. Translation finds them, and notes the
 from __future__ import annotations
 
 import dataclasses
+from enum import Enum
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from taijax.frontend.builder import Step
 from taijax.runtime.inputs import Inputs
@@ -15,9 +18,18 @@ from taijax.runtime.ndarray import Ndarray
 from taijax.runtime.parameters import Parameter, parameter_for
 from taijax.types.annotations import NdarrayType
 
-_NUMBERS = (int, float, bool)
-_COLLECTIONS = (list, tuple, dict)
+_KINDS: dict[type, Any] = {
+    Ndarray: Ndarray,
+    bool: bool | np.bool_,
+    int: int | np.integer,
+    float: float | np.floating,
+}
 _BY_ARRAY = parameter_for(NdarrayType)
+_GONE = object()
+
+
+def _kind_of(value: object) -> type | None:
+    return next((kind for kind, classes in _KINDS.items() if isinstance(value, classes)), None)
 
 
 class Path(NamedTuple):
@@ -25,59 +37,87 @@ class Path(NamedTuple):
     """Among the template arguments."""
     steps: tuple[Step, ...] = ()
 
+    def end(self, inputs: Inputs) -> Any:
+        """The objects on the way join the key, since their other members may be compiled in."""
+        try:
+            value = inputs.templates[self.root]
+            for step in self.steps:
+                if not isinstance(value, list | tuple | dict):
+                    inputs.key.append(inputs.identify(value))
+                value = step.from_(value)
+        except (AttributeError, LookupError, TypeError):
+            return _GONE
+        return value
 
-class Live(NamedTuple):
+
+class Member(NamedTuple):
     path: Path
     kind: type
 
     def gather(self, inputs: Inputs) -> bool:
         """Whether the member is still there, and of its kind."""
-        try:
-            value = inputs.templates[self.path.root]
-            for step in self.path.steps:
-                if not isinstance(value, _COLLECTIONS):  # Its other members may be compiled in.
-                    inputs.key.append(inputs.identify(value))
-                value = step.from_(value)
-        except (AttributeError, LookupError, TypeError):
-            return False
-        if type(value) is self.kind:
+        value = self.path.end(inputs)
+        if is_there := _kind_of(value) is self.kind:
             self.parameter.gather(value, inputs)
-        return type(value) is self.kind
+        return is_there
 
     @property
     def parameter(self) -> Parameter:
-        return _BY_ARRAY if issubclass(self.kind, Ndarray) else parameter_for(self.kind)
+        return _BY_ARRAY if self.kind is Ndarray else parameter_for(self.kind)
+
+
+class Alias(NamedTuple):
+    """Two paths that led to one object. Its members are found by the first, so they must still agree."""
+
+    first: Path
+    second: Path
+
+    def gather(self, inputs: Inputs) -> bool:
+        return self.first.end(inputs) is self.second.end(inputs)
+
+
+Live = tuple[Member | Alias, ...]
 
 
 class MemberFinder:
+    """Evaluates `a.b` and `a[b]` for the translator."""
+
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
-        self.found: list[Live] = []
-        self.received: dict[Path, Any] = {}
+        self.received: dict[Member, Any] = {}
+        self.aliases: dict[Alias, None] = {}
         self.owners = {id(root): (root, Path(k), False) for k, root in enumerate(inputs.templates)}
-        """The objects reached so far, with their latest paths and whether the numbers under them are live."""
+        """The objects reached so far, with their paths and whether the numbers under them are live."""
 
     def __call__(self, owner: Any, step: Step) -> Any:
         value = step.from_(owner)
         if id(owner) not in self.owners or not step.is_constant:
             return value
         _, path, lifts = self.owners[id(owner)]
-        path, lifts = path._replace(steps=(*path.steps, step)), lifts or _lifts_numbers(owner)
-        is_member = hasattr(type(owner), "_template_primitives") or dataclasses.is_dataclass(owner)
-        if isinstance(value, Ndarray) or (lifts and is_member and type(value) in _NUMBERS):
-            return self.receive(path, value)
-        if not isinstance(value, (*_NUMBERS, str)):
-            self.owners[id(value)] = value, path, lifts
+        path = path._replace(steps=(*path.steps, step))
+        lifts = lifts or not getattr(type(owner), "_template_primitives", True)
+        has_members = hasattr(type(owner), "_template_primitives") or dataclasses.is_dataclass(owner)
+        kind = _kind_of(value)
+        if kind and (kind is Ndarray or (lifts and has_members and not isinstance(value, Enum))):
+            return self.receive(Member(path, kind), value)
+        if not kind and (first := self.owners.setdefault(id(value), (value, path, lifts))[1]) != path:
+            self.aliases[Alias(first, path)] = None
         return value
 
-    def receive(self, path: Path, value: Any) -> Any:
-        if path not in self.received:
-            live = Live(path, type(value))
-            live.gather(self.inputs)
-            self.found.append(live)
-            self.received[path] = live.parameter.receive(value, str(path.steps[-1].key), self.inputs)
-        return self.received[path]
+    def receive(self, member: Member, value: Any) -> Any:
+        if member not in self.received:
+            member.gather(self.inputs)
+            self.received[member] = member.parameter.receive(value, str(member.path.steps[-1].key), self.inputs)
+        return self.received[member]
+
+    def finish(self) -> Live:
+        """What each call must gather. It has been gathered for this one."""
+        paths = [member.path for member in self.received]
+        aliases = [alias for alias in self.aliases if any(_leads_to(alias.first, path) for path in paths)]
+        for alias in aliases:
+            alias.gather(self.inputs)
+        return (*self.received, *aliases)
 
 
-def _lifts_numbers(owner: Any) -> bool:
-    return not getattr(type(owner), "_template_primitives", True)
+def _leads_to(start: Path, path: Path) -> bool:
+    return start == Path(path.root, path.steps[: len(start.steps)])

@@ -27,7 +27,7 @@ class Ndarray(Container):
     def _in_kernel(self, key: Any) -> Any:
         raise _NotAnArgument(
             "a kernel can use an ndarray only as an argument, annotated ti.types.ndarray(), "
-            "or as a member of a template argument, as in self.x"
+            "or by attributes and constant indices from a template argument, as in self.x or self.xs[0]"
         )
 
     def __getitem__(self, key: Any) -> Any:

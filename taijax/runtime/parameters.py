@@ -50,9 +50,10 @@ def parameter_for(annotation: Any) -> Parameter:
     plain = without_none(annotation)
     if spells(plain, Template) or typing.get_origin(plain) is typing.Final:
         return _ByEither() if spells(plain, Tensor) else _ByTemplate()
+    if plain is not annotation:
+        return _Optional(parameter_for(plain))
     if spells(plain, NdarrayType):
-        by_array = _ByArray(plain if isinstance(plain, NdarrayType) else NdarrayType())
-        return by_array if plain is annotation else _Optional(by_array)
+        return _ByArray(plain if isinstance(plain, NdarrayType) else NdarrayType())
     if plain is BufferView or isinstance(plain, BufferViewType):
         return _ByView(plain if isinstance(plain, BufferViewType) else BufferViewType())
     if isinstance(annotation, ArgPackType):
@@ -136,7 +137,9 @@ class _Optional(Parameter):
         self.present = present
 
     def gather(self, value: Any, inputs: Inputs) -> None:
-        return inputs.key.append(None) if value is None else self.present.gather(value, inputs)
+        inputs.key.append(value is None)
+        if value is not None:
+            self.present.gather(value, inputs)
 
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
         return None if value is None else self.present.receive(value, name, inputs)

@@ -40,9 +40,12 @@ class SNode(Box):
     def _fields(self) -> list[Any]:
         return [field for field in program.current().fields.values() if self in field.snode._path()]
 
-    def _child(self, extents: dict[int, int]) -> SNode:
+    def _require_open(self) -> None:
         if any(isinstance(node, FieldsBuilder) and node.finalized for node in self._path()):
             raise TaichiRuntimeError("this FieldsBuilder is already finalized")
+
+    def _child(self, extents: dict[int, int]) -> SNode:
+        self._require_open()
         return SNode(self, self._extents | extents)
 
     @user_facing
@@ -103,7 +106,7 @@ class FieldsBuilder(SNode):
 
     @user_facing
     def finalize(self, raise_warning: bool = True) -> SNodeTree:
-        self._child({})
+        self._require_open()
         if raise_warning and not self._fields():
             warnings.warn("this FieldsBuilder has no fields", stacklevel=3)
         self.finalized = True

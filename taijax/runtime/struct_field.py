@@ -33,13 +33,19 @@ class StructField(Field):
     def __getattr__(self, name: str) -> Any:
         if "_members" not in vars(self):  # Being copied.
             raise AttributeError(name)
-        if name in ("shape", "snode"):
-            return getattr(self._first(), name)
         return self._attributes.get(name) or StructField.get_member_field(self, name)
 
     def _first(self) -> DenseField:
         member: DenseField | StructField = next(iter(self._members.values()))
         return member._first() if isinstance(member, StructField) else member
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._first().shape
+
+    @property
+    def snode(self) -> SNode:
+        return self._first().snode
 
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
         for member in self._members.values():

@@ -51,7 +51,7 @@ class NdarrayType(_MayBeNone):
 
 
 @dataclass(frozen=True)
-class BufferViewType:
+class BufferViewType(_MayBeNone):
     """Passes a stretch of an ndarray of one dimension."""
 
     dtype: object = None

@@ -16,6 +16,11 @@ from taijax.types.scalar import ScalarType, defaults, u1
 
 T = TypeVar("T")
 
+RESERVED_NAMES = """
+    _attributes _box _companion _companions _conforms_to _element_key _first _get _leaves _map _members _methods _of
+    _place _place_companion _set _struct_type _values
+""".split()  # noqa: SIM905
+
 
 class TensorType(DataType):
     """A vector or a matrix. Its components are numbered row by row."""
@@ -94,6 +99,8 @@ def checked_names(members: Mapping[Any, T]) -> Mapping[str, T]:
     for name in members:
         if not (isinstance(name, str) and name.isidentifier()) or name.startswith("__"):
             raise TaichiSyntaxError(f"{name!r} cannot name a member: that takes an identifier with no leading `__`")
+        if name in RESERVED_NAMES:
+            raise TaichiSyntaxError(f"{name!r} cannot name a member, since structs use it themselves")
     return members
 
 
