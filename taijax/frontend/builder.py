@@ -74,6 +74,11 @@ class Builder:
         """No run-time `if` or loop encloses the next statement."""
         return self.block is self.outermost_block
 
+    def require_outermost(self, function: str) -> None:
+        """For a function whose loops must be parallel."""
+        if not self.is_outermost:
+            raise TaichiSyntaxError(f"{function} cannot be called inside a run-time `if` or loop")
+
     def emit(self, node: Callable[..., S], *fields: Any) -> S:
         statement = node(*fields, span=self.span)
         self.spend("statements", 1)

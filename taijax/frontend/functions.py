@@ -111,8 +111,8 @@ class Func(Function):
                 f"calls nest more than {DEEPEST_INLINING} deep; only a ti.real_func can call itself at run time, "
                 "and its template arguments must then repeat"
             )
-        if self.requires_top_level and not builder.is_outermost:
-            raise TaichiSyntaxError(f"{self.source.name} cannot be called inside a run-time `if` or loop")
+        if self.requires_top_level:
+            builder.require_outermost(self.source.name)
         builder.spend("inlined calls", 1)
         is_quadrants = builder.is_quadrants or self.source.is_quadrants
         with builder.setting(is_static=False, call_depth=builder.call_depth + 1, is_quadrants=is_quadrants):

@@ -79,18 +79,17 @@ class RealFunc(Func):
         if activation := next((other for other in running if _is_same(other.fixed, fixed)), None):
             changed = self.recurse(builder, activation, passed)
         else:
-            activation = self.enter(builder, passed)
+            activation = self.enter(builder, passed, fixed)
             changed = activation.mailboxes
         for argument, value in zip(passed, changed):
             if argument.write_back is not None:
                 argument.write_back.store(value)
         return read(activation.result)
 
-    def enter(self, builder: Builder, passed: list[_Passed]) -> _Activation:
+    def enter(self, builder: Builder, passed: list[_Passed], fixed: tuple[Any, ...]) -> _Activation:
         kind = self.annotated("return", result_type)
         mailboxes = [copy_to_variables(name, argument.sent) for name, argument in zip(self.names, passed)]
         routine = ir.Routine(f"{self.source.name}.{len(builder.routines)}", [], span=builder.span)
-        fixed = tuple(argument.fixed for argument in passed)
         activation = _Activation(self, routine.name, fixed, mailboxes, copy_to_variables("result", _zero(kind)))
         with builder.setting(block=routine.body, routines=(*builder.routines, activation)):
             translator = _RoutineTranslator(builder, self.source, caller=builder.span)

@@ -1,4 +1,4 @@
-"""Whole fields and ndarrays to and from PyTorch, Paddle and JAX."""
+"""Whole fields and ndarrays to and from PyTorch and Paddle."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Hashable
 from types import MethodType
@@ -107,13 +108,11 @@ def _may_overlap(a: NDArray[Any], b: Any) -> bool:
     return isinstance(b, np.ndarray) and np.may_share_memory(a, b)
 
 
+_ELEMENTS = operator.attrgetter("ctypes.data", "dtype", "shape", "strides")
+
+
 def _is_same_view(a: NDArray[Any], b: Any) -> bool:
-    return _may_overlap(a, b) and (a.ctypes.data, a.dtype, a.shape, a.strides) == (
-        b.ctypes.data,
-        b.dtype,
-        b.shape,
-        b.strides,
-    )
+    return _may_overlap(a, b) and _ELEMENTS(a) == _ELEMENTS(b)
 
 
 def _overlaps_itself(array: NDArray[Any]) -> bool:

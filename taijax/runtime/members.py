@@ -7,6 +7,7 @@ object marked `template_primitives=False`. Translation finds them, and notes the
 from __future__ import annotations
 
 import dataclasses
+import functools
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from taijax.runtime.inputs import Inputs
 from taijax.runtime.ndarray import Ndarray
 from taijax.runtime.parameters import Parameter, parameter_for
 from taijax.types.annotations import NdarrayType
+from taijax.types.compound import resolve
 
 _KINDS: dict[type, Any] = {
     Ndarray: Ndarray,
@@ -24,7 +26,7 @@ _KINDS: dict[type, Any] = {
     int: int | np.integer,
     float: float | np.floating,
 }
-_BY_ARRAY = parameter_for(NdarrayType)
+_parameter_for = functools.cache(parameter_for)  # It is asked at each launch.
 _GONE = object()
 
 
@@ -63,7 +65,7 @@ class Member(NamedTuple):
 
     @property
     def parameter(self) -> Parameter:
-        return _BY_ARRAY if self.kind is Ndarray else parameter_for(self.kind)
+        return _parameter_for(NdarrayType if self.kind is Ndarray else resolve(self.kind))
 
 
 class Alias(NamedTuple):

@@ -4,7 +4,7 @@ import itertools
 from numbers import Integral
 from typing import Any
 
-from taijax.errors import TaichiSyntaxError, TaichiTypeError, TaichiValueError
+from taijax.errors import TaichiTypeError, TaichiValueError
 from taijax.frontend.arrays import ArrayParameter
 from taijax.frontend.builder import current
 from taijax.frontend.expr import Expr, lower
@@ -18,9 +18,8 @@ _DTYPES = (i32, u32, f32, i64, u64, f64)
 
 
 def require_top_level(name: str) -> None:
-    """Anywhere else the loops of an algorithm would not be parallel."""
-    if not current(f"ti.algorithms.{name}").is_outermost:
-        raise TaichiSyntaxError(f"ti.algorithms.{name} cannot be called inside a run-time `if` or loop")
+    function = f"ti.algorithms.{name}"
+    current(function).require_outermost(function)
 
 
 def require_capacity(log256_max_n: object) -> None:
