@@ -4,7 +4,8 @@
 
 from typing import Any as _Any
 
-from taijax import experimental, tools, types
+from taijax import ad, experimental, tools, types
+from taijax.ad.custom import stop_grad
 from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
 from taijax.display import ui
@@ -89,6 +90,7 @@ from taijax.stdlib.eigen import eig, make_spd, sym_eig
 from taijax.stdlib.sampling import randn
 from taijax.stdlib.solve import solve
 from taijax.stdlib.svd import polar_decompose, svd
+from taijax.tracing import functional, repeat
 from taijax.types import argpack, ref, template
 from taijax.types.annotations import Template
 from taijax.types.primitive_types import *
@@ -115,10 +117,10 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate ad aot append
-    checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes functional
-    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch profiler python repeat
-    simt sparse sparse_matrix_builder stop_grad
+    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate aot append
+    checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes
+    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch profiler python
+    simt sparse sparse_matrix_builder
     """.split(),  # noqa: SIM905
 )
 

@@ -51,6 +51,8 @@ class Builder:
         self.buffers: dict[ir.Buffer, None] = {}
         self.follow: Callable[[Any, Step], Any] = lambda owner, step: step.from_(owner)
         """Evaluates `a.b` and `a[b]`. The runtime's own gives stand-ins for what comes with each launch."""
+        self.stops: list[tuple[ir.Block, list[ir.Root]]] = []
+        """The blocks that call `ti.stop_grad`, with the buffers that they name."""
         self.spent = dict.fromkeys(_BUDGETS, 0)
 
         # Where the next statement stands.

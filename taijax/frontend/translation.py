@@ -13,6 +13,7 @@ from taijax.frontend.statements import Translator
 from taijax.frontend.struct import Struct, convert, is_same_type
 from taijax.frontend.variables import unpack
 from taijax.ir import nodes as ir
+from taijax.ir.detaching import detached
 from taijax.ir.verify import verify
 from taijax.types.annotations import Result
 from taijax.types.compound import StructType
@@ -45,7 +46,7 @@ def translate(
     arguments = (*builder.arguments, *builder.seed)
     kernel = ir.Kernel(source.name, arguments, tuple(builder.buffers), builder.body, tuple(results))
     verify(kernel)
-    return Translation(kernel, is_random=bool(builder.seed))
+    return Translation(detached(kernel, builder.stops), is_random=bool(builder.seed))
 
 
 def as_result(value: Any, kind: Result) -> Any:

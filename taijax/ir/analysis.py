@@ -83,6 +83,10 @@ def mentioned(statement: ir.Statement) -> tuple[ir.Value | ir.Root, ...]:
     return operands(statement)
 
 
+def accesses(block: Iterable[ir.Statement]) -> Iterator[ir.Access]:
+    return (s for s in walk(block) if isinstance(s, ir.Access))
+
+
 def used_values(kernel: ir.Kernel) -> set[ir.Value]:
     return {*kernel.results, *(value for statement in walk(kernel.body) for value in operands(statement))}
 

@@ -52,6 +52,10 @@ class Place:
     def type(self) -> Type:
         return self.root.type.dtype if self.component else self.root.type
 
+    @property
+    def coordinates(self) -> tuple[Value, ...]:
+        return self.index + self.component
+
 
 # Values that no statement computes
 
@@ -66,6 +70,11 @@ class Const(Value):
     """A scalar, already rounded or wrapped to its type."""
 
     value: Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Gap(Const):
+    """The least divisor in the derivative of a decomposition. Higher derivatives, which divide again, widen it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,3 +273,9 @@ class Kernel:
     body: Block
     results: tuple[Value, ...]
     """Scalars."""
+    is_checked: bool = True
+    """If not, nothing in it is a fault: a load from outside gives zero, and a store there is dropped."""
+
+
+Access: TypeAlias = Load | Store | Atomic
+Write: TypeAlias = Store | Atomic

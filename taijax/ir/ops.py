@@ -23,6 +23,7 @@ class Typing(Enum):
     COMPARE = auto()  # (T, T) -> u1
     SELECT = auto()  # (u1, T, T) -> T
     POWER = auto()  # (T, any integer type) -> T
+    FIRST = auto()  # (T, any float type) -> T
     CONVERT = auto()  # T -> any type
     REINTERPRET = auto()  # T -> any type of the same width
 
@@ -48,6 +49,8 @@ class Op:
                 return list(operands) == [u1, result, result]
             case Typing.POWER:
                 return operands[0] is result and not operands[1].is_float
+            case Typing.FIRST:
+                return operands[0] is result and operands[1].is_float
             case Typing.CONVERT:
                 return True
             case Typing.REINTERPRET:
@@ -73,6 +76,14 @@ OPS = {
         Op("select", 3, typing=Typing.SELECT),
         Op("cast", 1, typing=Typing.CONVERT),
         Op("bit_cast", 1, typing=Typing.REINTERPRET),
+        # A product that is zero if its first operand is, even where the second is infinite: a step of the chain rule.
+        Op("scale", 2, Domain.FLOAT),
+        # Its operand, as a constant.
+        Op("detach", 1, Domain.FLOAT),
+        # Zero, with the derivatives of its operand.
+        Op("variation", 1, Domain.FLOAT),
+        # Its first operand. Derivatives are those of the second, which is nearly equal, and are taken in its type.
+        Op("graft", 2, Domain.FLOAT, Typing.FIRST),
     ]
 }
 

@@ -27,15 +27,12 @@ def _edited(plane: Array, index: tuple[Array, ...], values: Array) -> Array:
 
 
 # A launch overwrites its planes, so these two must copy, as `jit` does unless it can hand back an argument itself.
-@functools.partial(jax.jit, static_argnums=1)
-def _joined(planes: list[Array], shape: tuple[int, ...]) -> Array:
-    return jnp.stack(planes, axis=-1).reshape(shape)
+_joined, _split = (jax.jit(method, static_argnums=0) for method in (Layout.join, Layout.columns))
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _split(array: Array, layout: Layout) -> list[Array]:
-    columns = array.reshape(*layout.plane_shape, layout.plane_count)
-    return [columns[..., k] for k in range(layout.plane_count)]
+@functools.partial(jax.jit, donate_argnums=0, keep_unused=True)
+def _filled(planes: list[Array], values: list[Array]) -> list[Array]:
+    return [jnp.broadcast_to(value, plane.shape) for plane, value in zip(planes, values)]
 
 
 class DeviceStorage:
@@ -89,12 +86,20 @@ class DeviceStorage:
     def from_numpy(self, array: NDArray[Any]) -> None:
         self._hold(self.layout.split(array))
 
+    def fill(self, element: NDArray[Any]) -> None:
+        shares = self.layout.shares(element)
+        if self._travels_light or any(plane is None for plane in self._on_device):
+            return self._hold([np.full(self.layout.plane_shape, share) for share in shares])
+        self._on_host, self._edits = {}, {}
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            return self.replace(_filled(self._on_device, shares))
+
     def to_jax(self) -> Array:
-        return _joined(self.planes(), self.shape + self.layout.element.shape)
+        return _joined(self.layout, self.planes())
 
     def from_jax(self, array: Array) -> None:
         self._edits = {}
-        self.replace(_split(jax.device_put(array, self._device), self.layout))
+        self.replace(_split(self.layout, jax.device_put(array, self._device)))
 
     def planes(self) -> list[Array]:
         """For a launch."""

@@ -24,10 +24,13 @@ from taijax.types.scalar import i32
 if TYPE_CHECKING:
     from taijax.jax_backend.xla_backend import XlaBackend
 
-_OPTIONS: dict[str, str | bool] = {
-    "xla_allow_excess_precision": False,  # f16 is rounded at each step.
-    "xla_cpu_enable_platform_dependent_math": False,  # Its estimate of 1 / sqrt(1) is not 1, so rest states drift.
-}
+
+def compiler_options(fast_math: bool) -> dict[str, str | bool]:
+    options: dict[str, str | bool] = {
+        "xla_allow_excess_precision": False,  # f16 is rounded at each step.
+        "xla_cpu_enable_platform_dependent_math": False,  # Its estimate of 1 / sqrt(1) is not 1, so rest states drift.
+    }
+    return options if fast_math else options | {"xla_disable_hlo_passes": "algsimp"}
 
 
 class Executable:
@@ -72,7 +75,7 @@ class Executable:
             return outputs + [jax.lax.min(word, other) for other in earlier]
 
         program.__name__ = self.kernel.name
-        options = _OPTIONS if self.backend.fast_math else _OPTIONS | {"xla_disable_hlo_passes": "algsimp"}
+        options = compiler_options(self.backend.fast_math)
         word = [slot((), np.int32)] if self.reports.sites else []
         return jax.jit(program, donate_argnums=donated, keep_unused=True).lower(*inputs, *word).compile(options)
 

@@ -122,6 +122,10 @@ _WRITTEN_OUT: dict[str, Callable[..., Array]] = {
     "powi": _powi,
     "popcnt": _popcnt,
     "clz": _clz,
+    "scale": lambda xp, dtype, x, y: xp.where(x == 0, dtype.numpy.type(0), x * y),
+    "detach": lambda xp, dtype, x: x,
+    "variation": lambda xp, dtype, x: xp.zeros_like(x),
+    "graft": lambda xp, dtype, x, y: x,
 }
 
 

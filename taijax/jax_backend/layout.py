@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from taijax.jax_backend.lane_ops import Array, namespace
 from taijax.types.compound import Type
 
 MOST_PLANES = 16
@@ -38,6 +40,10 @@ class Layout:
             return self
         return replace(self, shape=(1 << self.shape[0].bit_length(), *self.shape[1:]), is_padded=True)
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.element.size
+
     @cached_property
     def plane_count(self) -> int:
         return 1 if self.is_stacked else self.element.size
@@ -52,9 +58,17 @@ class Layout:
 
     def split(self, array: NDArray[Any]) -> list[NDArray[Any]]:
         """New planes with the contents of an array that is shaped like `to_numpy()`."""
-        stacked = array.reshape(*self.shape, self.element.size)
-        parts = [stacked] if self.is_stacked else [stacked[..., k] for k in range(self.plane_count)]
-        return [np.array(part, self.element.dtype.numpy, order="C") for part in parts]
+        return [np.array(part, self.element.dtype.numpy, order="C") for part in self.columns(array)]
 
-    def join(self, planes: list[NDArray[Any]]) -> NDArray[Any]:
-        return np.stack(planes, axis=-1).reshape(self.shape + self.element.shape)
+    def columns(self, array: Array) -> list[Array]:
+        """The same, but perhaps views."""
+        # Unlike indexing, a split can be transposed by JAX in f64 when that is not enabled.
+        parts = namespace(array).split(array.reshape(*self.plane_shape, self.plane_count), self.plane_count, axis=-1)
+        return [part.reshape(self.plane_shape) for part in parts]
+
+    def shares(self, element: NDArray[Any]) -> list[NDArray[Any]]:
+        """What each plane holds of one element."""
+        return [element.ravel()] if self.is_stacked else Layout((), self.element, False).columns(element)
+
+    def join(self, planes: list[Array]) -> Array:
+        return namespace(*planes).stack(planes, axis=-1).reshape(self.shape + self.element.shape)

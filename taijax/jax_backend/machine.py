@@ -37,7 +37,7 @@ class Machine:
         self.declared_at: dict[ir.Root, int] = {}
         self.lengths: dict[ir.Root, Lanes] = {}
         """The real first extents of padded buffers."""
-        self.faults = _NO_FAULT
+        self.faults, self.is_checked = _NO_FAULT, True
 
     def value(self, value: ir.Value) -> Components:
         return (constant(value.value, value.type.dtype),) if isinstance(value, ir.Const) else self.values[value]
@@ -47,7 +47,7 @@ class Machine:
 
     def require(self, holds: Lanes, cause: str, span: Span) -> None:
         """Record a fault in the active lanes where something does not hold."""
-        if holds.known != 1:
+        if holds.known != 1 and self.is_checked:
             failed = self.masks.active & ~holds
             self.faults = self.faults.minimum(select(failed, constant(self.reports.site(cause, span)), _NO_FAULT))
 
@@ -73,7 +73,7 @@ class Machine:
 
     def declare(self, s: ir.Declare) -> None:
         if isinstance(s.var, Stack):
-            self.reserve(s.var)
+            self.reserve([s.var])
         elif s.var in self.planner.tables:
             self.spill(s.var, self.value(s.value))
         else:
@@ -89,11 +89,14 @@ class Machine:
         xp = self.engine.xp
         self.memory.attach(var, layout, [xp.array(xp.broadcast_to(column, shape)) for column in columns])
 
-    def reserve(self, stack: Stack) -> None:
-        layout = Layout(self.tile.sizes, stack.type, is_stacked=True)
-        self.memory.attach(stack, layout, [self.engine.xp.zeros(layout.plane_shape, stack.type.dtype.numpy)])
+    def reserve(self, roots: Sequence[ir.Root]) -> None:
+        """Give each lane of the current tile its own of the stacks among them."""
+        for stack in (root for root in roots if isinstance(root, Stack)):
+            layout = Layout(self.tile.sizes, stack.type, is_stacked=True)
+            self.memory.attach(stack, layout, [self.engine.xp.zeros(layout.plane_shape, stack.type.dtype.numpy)])
 
     def say(self, s: ir.Print | ir.Fail) -> None:
+        self.reports.has_assertions |= isinstance(s, ir.Fail)
         mask = self.tile.spread(self.masks.active)
         values = (lanes.data for lanes in self.scalars(s.message.values))
         self.engine.tell_host(functools.partial(self.reports.hear, s), mask, *values)

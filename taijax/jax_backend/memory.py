@@ -11,6 +11,7 @@ from taijax.jax_backend.engine import Engine, Update, combine
 from taijax.jax_backend.lane_ops import Array, identity
 from taijax.jax_backend.lanes import Lanes, constant, select
 from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.tile import Tile
 from taijax.types.scalar import ScalarType, u1
 
@@ -64,6 +65,8 @@ class Memory:
 
     def _scalar(self, root: ir.Root, element: Address, component: Lanes) -> tuple[Plane, Address]:
         layout = self.layouts[root]
+        if isinstance(root, Stack):  # Lanes last, so that those at one depth make a window.
+            return (root, 0), Address([component, *element.coordinates], (root.type.size, *layout.shape), element.tile)
         if layout.is_stacked:
             return (root, 0), Address([*element.coordinates, component], layout.plane_shape, element.tile)
         return (root, component.low), element

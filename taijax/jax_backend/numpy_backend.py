@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
+from taijax.jax_backend.derivatives.launching import Differentiating
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.numpy_engine import NumpyEngine
+from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.reports import Reports
-from taijax.jax_backend.routines import without_routines
 from taijax.jax_backend.schedule import NUMPY, Planner, Schedule
 from taijax.jax_backend.vectoriser import Vectoriser
 from taijax.types.compound import Type
@@ -38,8 +39,12 @@ class PlaneStorage:
     def from_numpy(self, array: NDArray[Any]) -> None:
         self.planes = self.layout.split(array)
 
+    def fill(self, element: NDArray[Any]) -> None:
+        for plane, value in zip(self.planes, self.layout.shares(element)):
+            plane[...] = value
 
-class NumpyBackend:
+
+class NumpyBackend(Differentiating):
     is_accelerator = False
 
     def __init__(self, debug: bool, schedule: Schedule | None) -> None:
@@ -51,7 +56,7 @@ class NumpyBackend:
         return PlaneStorage(layout, planes)
 
     def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
-        kernel = without_routines(kernel)
+        kernel = prepared(kernel)
         planner, reports = Planner(kernel, self.target), Reports()
         written = planner.effects(kernel.body).writes
 

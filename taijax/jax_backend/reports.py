@@ -18,6 +18,7 @@ NO_FAULT = np.int32(np.iinfo(np.int32).max)
 class Reports:
     def __init__(self) -> None:
         self.sites: dict[tuple[str, Span], int] = {}
+        self.has_assertions = False
         self._heard: list[tuple[int, ir.Print | ir.Fail, str]] = []
         self._failure: TaichiAssertionError | None = None
 

@@ -18,7 +18,6 @@ from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.machine import Machine
 from taijax.jax_backend.masks import Frame, Masks
-from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.trimming import trimmed
 from taijax.jax_backend.variance import Variance
@@ -51,7 +50,7 @@ class Vectoriser(Machine):
 
         The length of each padded buffer follows the kernel's own arguments.
         """
-        lengths = iter(arguments[len(kernel.arguments) :])
+        lengths, self.is_checked = iter(arguments[len(kernel.arguments) :]), kernel.is_checked
         for buffer, layout, contents in zip(kernel.buffers, layouts, planes):
             self.memory.attach(buffer, layout, contents)
             if layout.is_padded:
@@ -278,8 +277,7 @@ class Vectoriser(Machine):
                 self.repeat(loop, [np.int32(0)], lambda cursor: cursor[0] < total.data, trip)
 
         self.tile, self.variance = tile, self.planner.variance(loop, tile)
-        for root in effects.writes:
-            if isinstance(root, Stack):
-                self.reserve(root)
+        self.reserve(effects.writes)
         self.staged(loop, run, tile.is_staged)
         self.tile, self.variance = Tile(), None
+        self.reserve(effects.writes)

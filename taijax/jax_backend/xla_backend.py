@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,11 +11,12 @@ import jax
 import numpy as np
 
 from taijax.ir import nodes as ir
+from taijax.jax_backend.derivatives.launching import Differentiating
 from taijax.jax_backend.device_storage import BorrowedArray, DeviceStorage
 from taijax.jax_backend.executable import Executable
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
-from taijax.jax_backend.routines import without_routines
+from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Schedule
 from taijax.limits import deeper_stack
 from taijax.types.compound import Type
@@ -29,7 +31,7 @@ def find_device(platform: str) -> Any | None:
         return None
 
 
-class XlaBackend:
+class XlaBackend(Differentiating):
     def __init__(self, device: Any, debug: bool, fast_math: bool, schedule: Schedule | None) -> None:
         self.device, self.debug, self.fast_math = device, debug, fast_math
         self.target = replace(XLA_CPU if device.platform == "cpu" else XLA_ACCELERATOR, forced=schedule)
@@ -38,12 +40,17 @@ class XlaBackend:
         """The programs whose fault word may have been set since the host last looked."""
         self.running: dict[Executable, Array] = {}
         """An output of each program's latest launch."""
+        self._launchers: weakref.WeakValueDictionary[ir.Kernel, Launcher] = weakref.WeakValueDictionary()
+        """A launch that is differentiated is often the ordinary one."""
 
     def allocate(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
         return DeviceStorage(Layout.for_field(shape, element), self.device)
 
     def compile(self, kernel: ir.Kernel) -> Launcher:
-        return Launcher(self, without_routines(kernel))
+        if kernel not in self._launchers:
+            self._launchers[kernel] = launcher = Launcher(self, prepared(kernel))
+            return launcher
+        return self._launchers[kernel]
 
     def check(self) -> None:
         while self.unchecked:

@@ -185,4 +185,8 @@ UNTYPED: dict[str, Callable[..., Scalar]] = {
     "min": lambda x, y: x if x < y or y != y else y,  # A NaN is ignored.
     "max": lambda x, y: x if x > y or y != y else y,
     "select": lambda condition, x, y: x if condition else y,
+    "scale": lambda x, y: x * y if x != 0 else 0.0,
+    "detach": lambda x: x,
+    "variation": lambda x: 0.0,
+    "graft": lambda x, y: x,
 }

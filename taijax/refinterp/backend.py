@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
+from taijax.refinterp.derivatives import ReferenceDerivatives
 from taijax.refinterp.interpreter import run
 from taijax.types.compound import Type
 
@@ -33,15 +34,24 @@ class ArrayStorage:
     def from_numpy(self, array: NDArray[Any]) -> None:
         self.array[...] = array
 
+    def fill(self, element: NDArray[Any]) -> None:
+        self.array[...] = element
+
+
+def _arrays(memory: Sequence[Any]) -> list[NDArray[Any]]:
+    return [m.array if isinstance(m, ArrayStorage) else m for m in memory]
+
 
 class ReferenceBackend:
     allocate, is_accelerator = ArrayStorage, False
 
     def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
-        def launch(arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
-            return run(kernel, arguments, [m.array if isinstance(m, ArrayStorage) else m for m in memory])
+        return lambda arguments, memory: run(kernel, arguments, _arrays(memory))
 
-        return launch
+    def differentiate(
+        self, kernel: ir.Kernel, shapes: object, active: Collection[ir.Buffer], volatile: object
+    ) -> ReferenceDerivatives:
+        return ReferenceDerivatives(kernel, active, _arrays)
 
     def check(self) -> None:
         """A launch raises its own faults, so none is ever pending."""

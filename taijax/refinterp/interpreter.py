@@ -25,13 +25,12 @@ _FRAMES_PER_CALL = 2000  # Of Python's own, for the blocks and loops between one
 @deeper_stack()
 def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDArray[Any]]) -> list[ir.Scalar]:
     """Launch a kernel. Each array has its buffer's shape followed by the element's, and is changed in place."""
-    interpreter = Interpreter(dict(zip(kernel.buffers, arrays)))
-    interpreter.values.update((name, [value]) for name, value in zip(kernel.arguments, arguments))
-    interpreter.block(kernel.body)
-    return interpreter.scalars(kernel.results)
+    return Interpreter(dict(zip(kernel.buffers, arrays))).launch(kernel, arguments)
 
 
 class Interpreter:
+    evaluate = staticmethod(evaluate)
+
     def __init__(self, arrays: dict[ir.Buffer, NDArray[Any]]) -> None:
         self.arrays = arrays
         self.values: dict[ir.Value | ir.Var, Components] = {}
@@ -40,8 +39,17 @@ class Interpreter:
         self.owned: dict[ir.Routine, list[ir.Value | ir.Var]] = {}
         self.depth = 0
 
+    def launch(self, kernel: ir.Kernel, arguments: Sequence[ir.Scalar]) -> list[ir.Scalar]:
+        self.values.update((name, [value]) for name, value in zip(kernel.arguments, arguments))
+        self.block(kernel.body)
+        return self.scalars(kernel.results)
+
     def value(self, value: ir.Value) -> Components:
         return [value.value] if isinstance(value, ir.Const) else self.values[value]
+
+    def spread(self, value: ir.Value, size: int) -> Components:
+        """A scalar goes with every component."""
+        return self.value(value) * (size // value.type.size)
 
     def scalars(self, values: Sequence[ir.Value]) -> Components:
         return [self.value(value)[0] for value in values]
@@ -63,7 +71,7 @@ class Interpreter:
     def execute(self, s: ir.Statement) -> Jump:
         match s:
             case ir.Declare():
-                self.values[s.var] = self.value(s.value)
+                self.values[s.var] = self.spread(s.value, s.var.type.size)
             case ir.Store():
                 self.store(s.place, self.value(s.value))
             case ir.If():
@@ -86,10 +94,8 @@ class Interpreter:
                 self.recurse(self.routines[s.name], s.limit)
             case ir.Fault():
                 raise Undefined(s.cause)
-            case ir.Print():
-                sys.stdout.write(self.text(s.message))
-            case ir.Fail():
-                raise TaichiAssertionError(self.text(s.message), s.span)
+            case ir.Print() | ir.Fail():
+                self.say(s)
         return None
 
     def holds(self, loop: ir.While) -> bool:
@@ -116,8 +122,11 @@ class Interpreter:
         self.values.update(frame)
         self.routines, self.depth = routines, self.depth - 1
 
-    def text(self, message: ir.Message) -> str:
-        return message.text(self.scalars(message.values))
+    def say(self, s: ir.Print | ir.Fail) -> None:
+        text = s.message.text(self.scalars(s.message.values))
+        if isinstance(s, ir.Fail):
+            raise TaichiAssertionError(text, s.span)
+        sys.stdout.write(text)
 
     def iteration(self) -> str:
         indices = [f"{index.name} = {self.values[index][0]}" for loop in self.loops for index in loop.indices]
@@ -128,9 +137,9 @@ class Interpreter:
     def compute(self, s: ir.Instruction) -> Components:
         match s:
             case ir.Apply():
-                columns = [self.value(x) * (s.type.size // x.type.size) for x in s.operands]
+                columns = [self.spread(x, s.type.size) for x in s.operands]
                 source = s.operands[0].type.dtype
-                return [evaluate(s.op, s.type.dtype, source, *row) for row in zip(*columns)]
+                return [self.evaluate(s.op, s.type.dtype, source, *row) for row in zip(*columns)]
             case ir.Load():
                 return self.load(s.place)
             case ir.Atomic():
@@ -152,7 +161,7 @@ class Interpreter:
             return [new if x == expected else x for x, new, expected in zip(old, operand, self.value(s.expected))]
         if s.op == "exchange":
             return operand
-        return [evaluate(s.op, s.type.dtype, s.type.dtype, x, y) for x, y in zip(old, operand)]
+        return [self.evaluate(s.op, s.type.dtype, s.type.dtype, x, y) for x, y in zip(old, operand)]
 
     def product(self, s: ir.MatMul) -> Iterator[ir.Scalar]:
         left, right, dtype = self.value(s.left), self.value(s.right), s.type.dtype
@@ -161,9 +170,9 @@ class Interpreter:
         for row in range(0, len(left), inner):
             for column in range(columns):
                 pairs = zip(left[row : row + inner], right[column::columns])
-                total, *terms = (evaluate("mul", dtype, dtype, x, y) for x, y in pairs)
+                total, *terms = (self.evaluate("mul", dtype, dtype, x, y) for x, y in pairs)
                 for term in terms:
-                    total = evaluate("add", dtype, dtype, total, term)
+                    total = self.evaluate("add", dtype, dtype, total, term)
                 yield total
 
     # Places
@@ -184,12 +193,16 @@ class Interpreter:
 
     def element(self, buffer: ir.Buffer, place: ir.Place) -> NDArray[Any]:
         """A view of the element that the place lies in."""
+        return self.arrays[buffer][*self.located(buffer, place), ...]
+
+    def located(self, buffer: ir.Buffer, place: ir.Place) -> tuple[int, ...]:
+        """The position of the element, from zero."""
         array, index = self.arrays[buffer], self.scalars(place.index)
         position = [at - start for at, start in zip(index, buffer.offset)]
         if not all(0 <= at < extent for at, extent in zip(position, array.shape)):
             offset = f" from offset {buffer.offset}" if any(buffer.offset) else ""
             raise Undefined(f"index {tuple(index)} is outside shape {array.shape[: len(index)]}{offset}")
-        return array[*position, ...]
+        return tuple(position)
 
     def position(self, component: Sequence[ir.Value], shape: tuple[int, ...]) -> int:
         """The number of a tensor's component."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
+from taijax.jax_backend.derivatives.regions import Regions
+from taijax.jax_backend.derivatives.scalarise import Shapes
 from taijax.types.compound import Type
 
 
@@ -27,6 +29,9 @@ class Storage(Protocol):
     def from_numpy(self, array: NDArray[Any]) -> None:
         """Copy in an array of that shape and type."""
 
+    def fill(self, element: NDArray[Any]) -> None:
+        """With one element, of that type."""
+
 
 @runtime_checkable
 class DeviceResident(Protocol):
@@ -37,11 +42,32 @@ class DeviceResident(Protocol):
     def from_jax(self, array: Any) -> None: ...
 
 
-Launch = Callable[[Sequence[ir.Scalar], Sequence[Storage | NDArray[Any]]], list[ir.Scalar]]
+Memories = Sequence[Storage | NDArray[Any]]
+
+Launch = Callable[[Sequence[ir.Scalar], Memories], list[ir.Scalar]]
 """From a value for each of a kernel's arguments, and memory for each of its buffers, to its results.
 
 A NumPy array is up to date on return.
 """
+
+
+class Derivatives(Protocol):
+    """Of a kernel, with respect to its *active* buffers. For each of those there is a tangent or an adjoint.
+
+    A launch leaves a record, which serves once. Without one, the buffers are read as they are found.
+    """
+
+    @property
+    def rereads(self) -> Regions | None:
+        """What must be as the launch left it when its record is used."""
+
+    def launch(self, arguments: Sequence[ir.Scalar], memory: Memories) -> tuple[list[ir.Scalar], Any]: ...
+
+    def push(self, record: Any, arguments: Sequence[ir.Scalar], memory: Memories, tangents: Memories) -> None:
+        """Forward mode: do to the tangents what the launch did to the buffers."""
+
+    def pull(self, record: Any, arguments: Sequence[ir.Scalar], memory: Memories, adjoints: Memories) -> None:
+        """Reverse mode: the transpose of that."""
 
 
 class Backend(Protocol):
@@ -50,6 +76,11 @@ class Backend(Protocol):
     def allocate(self, shape: tuple[int, ...], element: Type) -> Storage: ...
 
     def compile(self, kernel: ir.Kernel) -> Launch: ...
+
+    def differentiate(
+        self, kernel: ir.Kernel, shapes: Shapes, active: Collection[ir.Buffer], volatile: Container[ir.Root] | None
+    ) -> Derivatives:
+        """`volatile` buffers are never reread. It is `None` if there will be no records."""
 
     def check(self) -> None:
         """Raise a fault of an earlier launch, if there is one that has not been raised."""

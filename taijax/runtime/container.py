@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from taijax.errors import (
     OutOfBounds,
+    TaichiCompilationError,
     TaichiRuntimeError,
     TaichiRuntimeTypeError,
     TaichiSyntaxError,
@@ -25,14 +26,20 @@ from taijax.ir.nodes import Scalar
 from taijax.limits import MOST_AXES, MOST_SCALARS
 from taijax.refinterp.backend import ArrayStorage
 from taijax.runtime import foreign, program
-from taijax.runtime.backend import DeviceResident, Storage
+from taijax.runtime.backend import DeviceResident
 from taijax.runtime.conversion import Convertible
+from taijax.runtime.copying import copy_whole
 from taijax.runtime.element_view import ElementView
+from taijax.runtime.memory import Memory
 from taijax.runtime.values import as_components, as_scalar
 from taijax.types.compound import Type
 
 
 class _NotIterable(TaichiRuntimeTypeError, NotImplementedError):
+    pass
+
+
+class _NoPlaceInKernel(TaichiRuntimeError, TaichiCompilationError):
     pass
 
 
@@ -45,18 +52,8 @@ def _require_python_scope(method: str) -> None:
         raise TaichiSyntaxError(f"{method}() cannot be called in a kernel; index the field instead")
 
 
-@dataclass(eq=False)
-class Memory:
-    """Compiled kernels hold this, and not the field, which they would keep alive."""
-
-    shape: tuple[int, ...]
-    offset: tuple[int, ...]
-    storage: Storage
-    for_launch: Storage | NDArray[Any]
-    """The storage, or its array once another library shares that."""
-
-
 class Container(Convertible):
+    _name = "an ndarray"
     _memory: Memory | None = None
     _why_no_memory = "this field has no place yet: give it a shape, or use ti.root...place()"
 
@@ -75,11 +72,11 @@ class Container(Convertible):
         if not all(-MOST_SCALARS <= start <= MOST_SCALARS - extent for start, extent in zip(offset, shape)):
             raise TaichiValueError(f"offset {offset} gives indices that do not fit in i32")
         storage = self._program.backend.allocate(shape, self.element_type)
-        self._memory = Memory(shape, offset, storage, storage)
+        self._memory = Memory(self._name, self.element_type, shape, storage, storage, offset)
 
     def _require_usable(self) -> Memory:
         if (memory := self._memory) is None:
-            raise TaichiRuntimeError(self._why_no_memory)
+            raise (_NoPlaceInKernel if in_kernel() else TaichiRuntimeError)(self._why_no_memory)
         if not self._program.is_running:
             raise TaichiRuntimeError("this was created before the last ti.init() or ti.reset()")
         return memory
@@ -95,7 +92,10 @@ class Container(Convertible):
     # The containers that hold its derivatives, whose roles are "grad" and "dual"
 
     def _placed_roles(self) -> list[str]:
-        raise NotImplementedError
+        return list(self._memory.companions) if self._memory else []
+
+    def _adopt(self, role: str, companion: Container) -> None:
+        self.memory.companions[role], companion.memory.is_companion = companion.memory, True
 
     def _place_companion(self, role: str) -> None:
         raise NotImplementedError
@@ -105,6 +105,13 @@ class Container(Convertible):
 
     def has_dual(self) -> bool:
         return "dual" in self._placed_roles()
+
+    def _storage(self) -> Any:
+        """To read from."""
+        return self._program.session.storage(self.memory)
+
+    def _overwrite(self, method: str, contents: Any) -> None:
+        self._program.session.overwrite(self.memory, operator.methodcaller(method, contents))
 
     # Elements
 
@@ -128,8 +135,11 @@ class Container(Convertible):
 
     def _read(self, position: tuple[int, ...], component: int) -> Scalar:
         self._program.backend.check()
-        value = self.memory.storage.read(position, component)
+        value = self._storage().read(position, component)
         return int(value) if value.__class__ is bool else value
+
+    def _write(self, position: tuple[int, ...], component: int, value: Scalar) -> None:
+        self._program.session.write(self.memory, position, component, value)
 
     @user_facing
     def __getitem__(self, key: Any) -> Any:
@@ -140,11 +150,11 @@ class Container(Convertible):
 
     @user_facing
     def __setitem__(self, key: Any, value: Any) -> None:
-        position, storage = self._position(key), self.memory.storage
+        position = self._position(key)
         if not self.ndim:
-            return storage.write(position, 0, as_scalar(value, self.dtype))
+            return self._write(position, 0, as_scalar(value, self.dtype))
         for component, scalar in enumerate(as_components(value, self.element_type)):
-            storage.write(position, component, scalar)
+            self._write(position, component, scalar)
         return None
 
     def _checked(self, value: Any) -> Any:
@@ -168,12 +178,14 @@ class Container(Convertible):
         wanted = self.dtype.numpy if dtype is None else np.dtype(getattr(dtype, "numpy", dtype))
         if copy is False and wanted != self.dtype.numpy:
             raise TaichiValueError(f"an array of {wanted} cannot share the memory of one of {self.dtype}")
-        array = self._shared() if copy is False else self.memory.storage.to_numpy()
+        array = self._shared() if copy is False else self._storage().to_numpy()
         element_shape = (self.n, self.m) if keep_dims and self.ndim else self.element_shape
         return array.reshape(self.shape + element_shape).astype(wanted, copy=False)
 
     def _shared(self) -> NDArray[Any]:
         memory = self.memory
+        if self._program.session.is_tracing:
+            raise TaichiRuntimeError("a field's memory cannot be shared inside a ti.functional function")
         if not isinstance(memory.for_launch, np.ndarray):
             storage = ArrayStorage(memory.shape, self.element_type)
             storage.from_numpy(memory.storage.to_numpy())
@@ -189,9 +201,12 @@ class Container(Convertible):
         """A copy, which nothing changes later."""
         _require_python_scope("to_jax")
         self._program.backend.check()
-        jax, storage = program.import_with_jax("jax"), self.memory.storage
+        jax, storage = program.import_with_jax("jax"), self._storage()
         with jax.enable_x64(True):
-            return storage.to_jax() if isinstance(storage, DeviceResident) else jax.numpy.array(storage.to_numpy())
+            array = storage.to_jax() if isinstance(storage, DeviceResident) else jax.numpy.array(storage.to_numpy())
+        if foreign.is_traced(array) and not self._program.session.is_tracing:
+            program.import_with_jax("taijax.tracing.guard").guard_capture(self.memory)
+        return array
 
     def _require_shape(self, array: Any) -> tuple[int, ...]:
         shape, given = self.shape + self.element_shape, tuple(array.shape)
@@ -211,34 +226,50 @@ class Container(Convertible):
     @user_facing
     def from_numpy(self, arr: Any) -> None:
         _require_python_scope("from_numpy")
-        self.memory.storage.from_numpy(self._fitted(arr))
+        if foreign.is_traced(arr):
+            return self.from_jax(arr)
+        return self._overwrite("from_numpy", self._fitted(arr))
 
     @user_facing
     def from_jax(self, arr: Any) -> None:
         """Copy in an array, which is never changed."""
         _require_python_scope("from_jax")
-        jax, storage = program.import_with_jax("jax"), self.memory.storage
-        foreign.require_concrete(arr)
-        if not (isinstance(storage, DeviceResident) and isinstance(arr, jax.Array)):
+        jax, is_tracing = program.import_with_jax("jax"), self._program.session.is_tracing
+        foreign.admit(arr)
+        if not (isinstance(arr, jax.Array) and (is_tracing or isinstance(self.memory.storage, DeviceResident))):
             return self.from_numpy(arr)
-        with jax.enable_x64(True), jax.ensure_compile_time_eval():
-            return storage.from_jax(arr.reshape(self._require_shape(arr)).astype(self.dtype.numpy))
+        with jax.enable_x64(True), contextlib.nullcontext() if is_tracing else jax.ensure_compile_time_eval():
+            return self._overwrite("from_jax", arr.reshape(self._require_shape(arr)).astype(self.dtype.numpy))
+
+    def _checked_array(self, arr: Any) -> Any:
+        """An array that `from_numpy` and `from_jax` will not refuse."""
+        if not foreign.is_jax(arr):
+            return self._fitted(arr)
+        foreign.admit(arr)
+        self._require_shape(arr)
+        return arr
 
     @user_facing
     def fill(self, val: Any) -> None:
-        self.from_numpy(self._filler(val))
+        _require_python_scope("fill")
+        self._overwrite("fill", self._filler(val))
 
-    def _filler(self, val: Any) -> NDArray[Any]:
-        value = host_array(val, self.dtype)
+    def _filler(self, val: Any) -> Any:
+        """One element."""
+        foreign.admit(val)
+        value = val if foreign.is_traced(val) else host_array(val, self.dtype).astype(self.dtype.numpy)
         if value.shape not in ((), self.element_shape):
             raise TaichiValueError(f"elements of type {self.element_type} cannot be filled with {val!r}")
-        return np.broadcast_to(value.astype(self.dtype.numpy), self.shape + self.element_shape)
+        return value.__array_namespace__().broadcast_to(value, self.element_shape)
 
     @user_facing
     def copy_from(self, other: Container) -> None:
         if not isinstance(other, Container):
             raise TaichiRuntimeTypeError(f"copy_from takes a field or an ndarray, not {type(other).__name__}")
-        self.from_numpy(other.to_numpy())
+        can_launch = self._memory and other._memory and other is not self and other.element_shape == self.element_shape
+        if self._program.session.name and can_launch and other.shape == self.shape:  # So that derivatives follow it.
+            return copy_whole(self._program, other.memory, self.memory)
+        return self.from_numpy(other.to_numpy())
 
     def _unwrap(self) -> Container:
         """Quadrants' manual gives this as the way from a `Tensor` to its field or ndarray."""

@@ -66,6 +66,8 @@ def field(
     if shape is None:
         if offset is not None or order is not None:
             raise TaichiSyntaxError("a field without a shape cannot have an offset or an order")
+        for role in roles:
+            created._promise_companion(role)
         return created
     sizes = as_shape(shape)
     if offset is not None and len(as_shape(offset)) != len(sizes):

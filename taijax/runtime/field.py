@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import weakref
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +16,10 @@ from taijax.frontend.expr import element
 from taijax.frontend.functions import Func
 from taijax.frontend.iteration import Box, grouped
 from taijax.ir import nodes as ir
-from taijax.runtime.container import Container, Memory
+from taijax.runtime.container import Container
 from taijax.runtime.conversion import Convertible
+from taijax.runtime.memory import Memory
+from taijax.runtime.program import import_with_jax
 from taijax.runtime.snode import SNode
 from taijax.types.base import make_field
 from taijax.types.compound import Type
@@ -44,6 +48,7 @@ class DenseField(Container, Field):
         super().__init__(element)
         self._name, self._is_primal = name or "field", is_primal
         self._companions: dict[str, DenseField] = {}
+        self._primal: weakref.ref[DenseField] | None = None
 
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
         if self._memory:
@@ -51,6 +56,15 @@ class DenseField(Container, Field):
         self._allocate(snode.shape, offset)
         self._snode, self._buffer = snode, ir.Buffer(self._name, self.element_type, offset)
         self._program.fields[self._buffer] = self
+        if primal := self._primal() if self._primal else self:
+            primal._adopt_placed()
+
+    def _adopt_placed(self) -> None:
+        for role, companion in self._companions.items():
+            if self._memory and companion._memory:
+                if (companion.shape, companion.memory.offset) != (self.shape, self.memory.offset):
+                    raise TaichiRuntimeError(f".{role} needs the shape and the offset of its field, {self.shape}")
+                self._adopt(role, companion)
 
     @property
     def snode(self) -> SNode:
@@ -60,6 +74,9 @@ class DenseField(Container, Field):
     def _free(self) -> None:
         self._memory, self._why_no_memory = None, "the SNode tree of this field has been destroyed"
         del self._program.fields[self._buffer]
+        if self._primal and (primal := self._primal()) and primal._memory:
+            primal.memory.companions.clear()
+            primal._adopt_placed()
 
     def _box(self) -> list[tuple[Any, Any]]:
         return [(start, start + extent) for start, extent in zip(self.memory.offset, self.shape)]
@@ -76,7 +93,7 @@ class DenseField(Container, Field):
     def _companion(self, role: str) -> DenseField:
         if role not in self._companions:
             companion = self._companions[role] = type(self)(self.element_type, f"{self._name}.{role}", is_primal=False)
-            companion._program = self._program
+            companion._program, companion._primal = self._program, weakref.ref(self)
             companion._why_no_memory = f".{role} has no place: pass needs_{role}=True, or call ti.root.lazy_{role}()"
         return self._companions[role]
 
@@ -84,8 +101,8 @@ class DenseField(Container, Field):
         if not (companion := self._companion(role))._memory:
             companion._place(self.snode, self.memory.offset)
 
-    def _placed_roles(self) -> list[str]:
-        return [role for role, companion in self._companions.items() if companion._memory]
+    def _promise_companion(self, role: str) -> None:
+        self._program.promised.append((weakref.ref(self), role))
 
     @property
     def grad(self) -> DenseField | None:
@@ -118,7 +135,7 @@ class MatrixField(DenseField):
 
 
 class _ComponentField(ScalarField):
-    """It is its own storage. Placing it places the whole."""
+    """It has no memory but that of the whole. Placing it places the whole."""
 
     def __init__(self, whole: MatrixField, number: int) -> None:
         super().__init__(whole.dtype, whole._name, whole._is_primal)
@@ -126,8 +143,20 @@ class _ComponentField(ScalarField):
 
     @property
     def memory(self) -> Memory:
-        whole, storage = self._whole.memory, _ComponentStorage(self._whole, self._number)
-        return Memory(whole.shape, whole.offset, storage, storage)
+        return self._whole.memory
+
+    def _storage(self) -> Any:
+        return _ComponentStorage(self._whole._storage(), self._number, self.shape)
+
+    def _write(self, position: tuple[int, ...], component: int, value: ir.Scalar) -> None:
+        self._whole._write(position, self._number, value)
+
+    def _overwrite(self, method: str, contents: Any) -> None:
+        whole, numbers = self._whole, np.arange(self._whole.element_type.size).reshape(self._whole.element_shape)
+        old = whole.to_jax() if self._program.session.is_tracing else whole.to_numpy()
+        new = contents.reshape(*contents.shape, *[1] * whole.ndim)
+        with contextlib.nullcontext() if isinstance(old, np.ndarray) else import_with_jax("jax").enable_x64(True):
+            whole.from_numpy(old.__array_namespace__().where(numbers == self._number, new, old))
 
     @property
     def snode(self) -> SNode:
@@ -150,24 +179,21 @@ class _ComponentField(ScalarField):
         assert isinstance(whole, MatrixField)
         return whole._components[self._number]
 
+    def to_jax(self) -> Any:
+        return self._whole.to_jax().reshape(*self.shape, -1)[..., self._number]
+
     def _shared(self) -> NDArray[Any]:
         return self._whole._shared().reshape(*self.shape, -1)[..., self._number]
 
 
 class _ComponentStorage:
-    def __init__(self, whole: MatrixField, number: int) -> None:
-        self.storage, self.number, self.shape = whole.memory.storage, number, whole.shape
+    """To read from."""
 
-    def read(self, index: tuple[int, ...], component: int) -> ir.Scalar:
-        return self.storage.read(index, self.number)
+    def __init__(self, whole: Any, number: int, shape: tuple[int, ...]) -> None:
+        self.whole, self.number, self.shape = whole, number, shape
 
-    def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None:
-        self.storage.write(index, self.number, value)
+    def read(self, index: tuple[int, ...], component: int) -> Any:
+        return self.whole.read(index, self.number)
 
     def to_numpy(self) -> NDArray[Any]:
-        return np.array(self.storage.to_numpy().reshape(*self.shape, -1)[..., self.number])
-
-    def from_numpy(self, array: NDArray[Any]) -> None:
-        contents = self.storage.to_numpy()
-        contents.reshape(*self.shape, -1)[..., self.number] = array
-        self.storage.from_numpy(contents)
+        return np.array(self.whole.to_numpy().reshape(*self.shape, -1)[..., self.number])

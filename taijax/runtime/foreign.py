@@ -9,22 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taijax.errors import TaichiValueError, not_built
+from taijax.errors import TaichiRuntimeTypeError, TaichiValueError
+from taijax.runtime import program
 
 _CPU = 1  # DLPack's number for the device.
 
 
 def is_foreign(value: object) -> bool:
-    return (hasattr(type(value), "__dlpack__") or _is_jax(value)) and not isinstance(value, np.ndarray)
+    return (hasattr(type(value), "__dlpack__") or is_jax(value)) and not isinstance(value, np.ndarray)
 
 
-def _is_jax(value: object) -> bool:
+def is_jax(value: object) -> bool:
     return "jax" in sys.modules and isinstance(value, sys.modules["jax"].Array)
 
 
-def require_concrete(array: Any) -> None:
-    if _is_jax(array) and isinstance(array, sys.modules["jax"].core.Tracer):
-        not_built("passing an array that jax.jit, jax.grad or another transformation is tracing")
+def is_traced(value: object) -> bool:
+    return "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer)
+
+
+def admit(value: object) -> None:
+    if is_traced(value) and not program.current().session.is_tracing:
+        raise TaichiRuntimeTypeError(
+            "a value that jax.jit, jax.grad or another transformation is tracing can go to a kernel or a field "
+            "only inside a function marked @ti.functional"
+        )
 
 
 def can_be_viewed(array: Any) -> bool:
@@ -34,8 +42,8 @@ def can_be_viewed(array: Any) -> bool:
 
 def on_host(array: Any) -> NDArray[Any]:
     """A view of the array's own memory if it can be viewed, or else a copy. It is writable if the array is."""
-    require_concrete(array)
-    if not is_foreign(array) or _is_jax(array):  # JAX's arrays never change, and NumPy reads them from any device.
+    admit(array)
+    if not is_foreign(array) or is_jax(array):  # JAX's arrays never change, and NumPy reads them from any device.
         return np.asarray(array)
     plain = array.detach() if hasattr(array, "detach") else array  # One that records gradients exports nothing.
     try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Hashable
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,24 @@ from taijax.errors import TaichiRuntimeTypeError, TaichiValueError
 from taijax.frontend.matrix import Matrix
 from taijax.ir import nodes as ir
 from taijax.runtime import foreign
+from taijax.runtime.memory import Memory
 from taijax.runtime.ndarray import Ndarray
 from taijax.types.compound import TensorType, Type
+from taijax.types.scalar import from_numpy
 
 
 def is_array(value: object) -> bool:
     return isinstance(value, Ndarray | np.ndarray) or foreign.is_foreign(value)
 
 
+def borrowed(value: Any) -> Memory:
+    foreign.admit(value)
+    array = value if foreign.is_traced(value) else foreign.on_host(value)
+    return Memory("an array", from_numpy(array.dtype), array.shape, None, array, lender=value)
+
+
 class Inputs:
-    __slots__ = ("arrays", "buffers", "copies", "key", "positions", "scalars", "templates", "watched")
+    __slots__ = ("buffers", "constant", "copies", "key", "memories", "positions", "scalars", "templates", "watched")
 
     def __init__(self) -> None:
         self.key: list[object] = []
@@ -32,14 +39,15 @@ class Inputs:
         """The objects whose `id`s are in the key."""
         self.templates: list[Any] = []
         self.scalars: list[ir.Scalar] = []
-        self.arrays: list[Any] = []
-        """Storages and NumPy arrays."""
+        self.memories: list[Memory] = []
         self.positions: dict[int, int] = {}
-        """In `arrays`, by the `id` of the argument."""
+        """In `memories`, by the `id` of the argument."""
         self.copies: dict[int, Any] = {}
         """The arguments that cannot be viewed, by the position of their copy."""
         self.buffers: dict[tuple[int, Type], ir.Buffer] = {}
         """By position and element type, while the kernel is being translated."""
+        self.constant: set[int] = set()
+        """The positions that are passed with `needs_grad=False`, likewise."""
 
     def copy(self) -> Inputs:
         other = Inputs()
@@ -52,20 +60,20 @@ class Inputs:
         if (position := self.positions.get(id(value))) is not None:
             return position
         if isinstance(value, Ndarray):
-            array = value.memory.for_launch
+            memory = value.memory
         elif is_array(value):
-            array = foreign.on_host(value)
+            memory = borrowed(value)
         else:
             raise TaichiRuntimeTypeError(
                 f"an ndarray or an array of another library is needed, not {type(value).__name__}"
             )
-        position = len(self.arrays)
-        if isinstance(array, np.ndarray):
-            position = next((k for k, other in enumerate(self.arrays) if _is_same_view(array, other)), position)
+        position = len(self.memories)
+        if isinstance(array := memory.for_launch, np.ndarray):
+            position = next((k for k, m in enumerate(self.memories) if _is_same_view(array, m.for_launch)), position)
             if foreign.is_foreign(value) and not foreign.can_be_viewed(value):
                 self.copies[position] = value
-        if position == len(self.arrays):
-            self.arrays.append(array)
+        if position == len(self.memories):
+            self.memories.append(memory)
         self.positions[id(value)] = position
         return position
 
@@ -75,7 +83,7 @@ class Inputs:
             return type(value).__name__, repr(value)
         if isinstance(value, tuple | list):
             return type(value), *map(self.identify, value)
-        if isinstance(value, MethodType):  # Made anew at each mention.
+        if hasattr(type(value), "__func__"):  # A bound method, which is made anew at each mention.
             return value.__func__, self.identify(value.__self__)
         if isinstance(value, range | TensorType):
             return repr(value)

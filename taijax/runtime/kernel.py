@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from taijax.errors import TaichiError, TaichiRuntimeTypeError, TaichiSyntaxError, not_built, user_facing
+from taijax.errors import TaichiError, TaichiRuntimeError, TaichiRuntimeTypeError, TaichiSyntaxError, user_facing
 from taijax.frontend.builder import Builder, in_kernel
 from taijax.frontend.functions import Function
-from taijax.frontend.translation import translate
-from taijax.ir import nodes as ir
-from taijax.ir.analysis import effects, walk
+from taijax.frontend.translation import Translation, translate
+from taijax.ir.analysis import walk
 from taijax.ir.printer import show
 from taijax.limits import deeper_stack
 from taijax.runtime import foreign, program
-from taijax.runtime.backend import Launch
-from taijax.runtime.container import Memory
+from taijax.runtime.gradients import pull_as_found
 from taijax.runtime.inputs import Inputs, require_writable
+from taijax.runtime.launch import Call, Code
 from taijax.runtime.members import Live, MemberFinder
+from taijax.runtime.memory import Memory
 from taijax.runtime.parameters import parameter_for
 from taijax.runtime.values import result_from
 from taijax.types.annotations import result_type
@@ -33,13 +33,16 @@ from taijax.types.scalar import u32
 class _Instance:
     """A kernel compiled for one set of template arguments and array types."""
 
-    launch: Launch
+    code: Code
     sources: list[int | Memory]
     """For each buffer, the position of an array argument or the memory of a field."""
-    written: list[int]
-    is_random: bool
+    constant: frozenset[int]
     watches: list[weakref.ref[object]]
     """They end it when an object in its key dies: another may get that `id`, and its fields should be freed."""
+
+    def call(self, inputs: Inputs) -> Call:
+        memories = [inputs.memories[source] if isinstance(source, int) else source for source in self.sources]
+        return Call(self.code, inputs.scalars, memories, self.constant)
 
 
 class Kernel(Function):
@@ -52,16 +55,51 @@ class Kernel(Function):
     def check_annotations(self) -> None:
         _Compiled(self)
 
-    def grad(self, *args: Any, **kwargs: Any) -> None:
-        not_built("automatic differentiation (kernel.grad)")
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else Method(self, instance)
 
     @user_facing
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(args, kwargs, _Compiled.launch)
+
+    @user_facing
+    def grad(self, /, *args: Any, **kwargs: Any) -> None:
+        """Add to the gradients of what a launch with these arguments read, from those of what it wrote.
+
+        Fields are read as they are now. If the kernel overwrites a value that is needed, it must run in a Tape.
+        """
+        self._call(args, kwargs, _Compiled.pull_back)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], action: _Action) -> Any:
         if in_kernel():
             raise TaichiSyntaxError(f"the kernel {self.source.name} cannot be called from a kernel; make it a ti.func")
         running = program.current()
         compiled = running.kernels.get(self) or running.kernels.setdefault(self, _Compiled(self))
-        return compiled.call(running, self.bind(args, kwargs))
+        return action(compiled, running, *compiled.find(running, self.bind(args, kwargs)))
+
+
+class Method(functools.partial[Any]):
+    """A function that has a `grad`, bound to an object."""
+
+    @property
+    def __func__(self) -> Any:
+        return self.func
+
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
+
+    def grad(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__.grad(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Method) and self.func is other.func and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
 
 
 class _Compiled:
@@ -74,9 +112,9 @@ class _Compiled:
         self.instances: dict[Hashable, _Instance] = {}
         self.live_members: list[Live] = []
         """Each set of them that some instance takes, the largest first. There is seldom more than one."""
-        self.launches: dict[Hashable, Launch] = {}
+        self.codes: dict[Hashable, Code] = {}
 
-    def call(self, running: program.Program, args: tuple[Any, ...]) -> Any:
+    def find(self, running: program.Program, args: tuple[Any, ...]) -> tuple[_Instance, Inputs]:
         inputs = Inputs()
         for (name, parameter), value in zip(self.parameters.items(), args):
             try:
@@ -87,31 +125,37 @@ class _Compiled:
             extended = inputs.copy()
             if all(member.gather(extended) for member in members):
                 if instance := self.instances.get((*extended.key, *members)):
-                    return self.launch(running, instance, extended)
-        instance = self.instances.get(tuple(inputs.key)) or self.instantiate(running, args, inputs)
-        return self.launch(running, instance, inputs)
+                    return instance, extended
+        return self.instances.get(tuple(inputs.key)) or self.instantiate(running, args, inputs), inputs
 
     def blamed(self, error: TaichiError) -> TaichiError:
         return error.at(self.source.span(self.source.tree))
 
     def launch(self, running: program.Program, instance: _Instance, inputs: Inputs) -> Any:
-        arrays, scalars = inputs.arrays, inputs.scalars
-        memory = [arrays[source] if isinstance(source, int) else source.for_launch for source in instance.sources]
-        for k in instance.written:
-            if isinstance(array := memory[k], np.ndarray):
-                require_writable(array, memory, self.source.name)
-        if instance.is_random:
-            scalars += u32.wrap(running.config.random_seed), u32.wrap(running.random_launches)
-            running.random_launches += 1
-        results = instance.launch(scalars, memory)
+        call, code = instance.call(inputs), instance.code
+        for k in code.written:
+            if isinstance(array := call.memories[k].for_launch, np.ndarray):
+                require_writable(array, call.storages(), self.source.name)
+        if code.is_random:
+            call.scalars.extend((u32.wrap(running.config.random_seed), running.count_random_launch()))
+        results = running.session.launch(call)
         for position, original in inputs.copies.items():
-            if any(instance.sources[k] == position for k in instance.written):
-                foreign.copy_back(original, arrays[position])
-        return self.result and result_from(iter(results), self.result, tuple if self.source.is_quadrants else list)
+            if any(instance.sources[k] == position for k in code.written):
+                foreign.copy_back(original, inputs.memories[position].for_launch)
+        sequence = tuple if self.source.is_quadrants else list
+        return self.result and result_from(iter(results), self.result, sequence)
+
+    def pull_back(self, running: program.Program, instance: _Instance, inputs: Inputs) -> None:
+        if running.session.is_tracing:
+            raise TaichiRuntimeError("kernel.grad() cannot run inside a ti.functional function; use jax.grad")
+        if instance.code.is_random:
+            raise self.blamed(TaichiRuntimeError("only a ti.ad.Tape knows which random numbers a launch drew"))
+        pull_as_found(instance.call(inputs))
 
     @deeper_stack()
     def instantiate(self, running: program.Program, args: tuple[Any, ...], inputs: Inputs) -> _Instance:
         """The live members that it finds are added to `inputs`."""
+        _require_promised_places(running)
         finder = MemberFinder(inputs)
 
         def receive(builder: Builder) -> dict[str, Any]:
@@ -123,9 +167,8 @@ class _Compiled:
         key = (*inputs.key, *members)
         positions = {buffer: position for (position, _), buffer in inputs.buffers.items()}
         sources = [positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers]
-        writes = effects(kernel.body).writes
-        written = [k for k, buffer in enumerate(kernel.buffers) if buffer in writes]
-        for k in written:
+        code = self.code_for(running, translation)
+        for k in code.written:
             if sources.count(sources[k]) > 1:
                 cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
                 raise self.blamed(TaichiRuntimeTypeError(cause))
@@ -134,20 +177,32 @@ class _Compiled:
             self.live_members = sorted([*self.live_members, members], key=len, reverse=True)
         forget = functools.partial(_forget, weakref.ref(self), key)
         watches = [weakref.ref(value, forget) for value in inputs.watched]
-        self.instances[key] = _Instance(
-            self.compiled(running, kernel), sources, written, translation.is_random, watches
-        )
+        constant = frozenset(k for k, source in enumerate(sources) if source in inputs.constant)
+        self.instances[key] = _Instance(code, sources, constant, watches)
         return self.instances[key]
 
-    def compiled(self, running: program.Program, kernel: ir.Kernel) -> Launch:
+    def code_for(self, running: program.Program, translation: Translation) -> Code:
         """Instances often differ only in their fields, as when two buffers swap roles each step, and share code."""
-        text = show(kernel)
+        text = show(kernel := translation.kernel)
         if running.config.print_ir:
             print(text)
         form = text, *(statement.span for statement in walk(kernel.body))
-        if form not in self.launches:
-            self.launches[form] = running.backend.compile(kernel)
-        return self.launches[form]
+        if form not in self.codes:
+            self.codes[form] = Code(kernel, running.backend, translation.is_random)
+        return self.codes[form]
+
+
+_Action = Callable[[_Compiled, program.Program, _Instance, Inputs], Any]
+
+
+def _require_promised_places(running: program.Program) -> None:
+    """A gradient that is missing would silently be zero."""
+    for reference, role in running.promised:
+        if (field := reference()) is not None and field._memory and role not in field._placed_roles():
+            raise TaichiRuntimeError(
+                f"{field!r} has needs_{role}=True, but its .{role} has no place; "
+                f"place that too, or call ti.root.lazy_{role}()"
+            )
 
 
 def _forget(compiled: weakref.ref[_Compiled], key: Hashable, _: object) -> None:

@@ -18,7 +18,7 @@ class _NotAnArgument(TaichiSyntaxError, TaichiTypeError):
 
 
 class Ndarray(Container):
-    grad: Ndarray | None = None
+    _grad: Ndarray | None = None
 
     def __init__(self, element: Type, shape: tuple[int, ...]) -> None:
         super().__init__(element)
@@ -35,8 +35,19 @@ class Ndarray(Container):
             return BufferView(self, 0, self.shape[0] if self.shape else 0)[key]
         return super().__getitem__(key)
 
-    def _placed_roles(self) -> list[str]:
-        return [] if self.grad is None else ["grad"]
+    @property
+    def grad(self) -> Ndarray | None:
+        return self._grad
+
+    @grad.setter
+    def grad(self, companion: Ndarray | None) -> None:
+        if companion is None:
+            self.memory.companions.clear()
+        elif (companion.element_type, companion.shape) == (self.element_type, self.shape):
+            self._adopt("grad", companion)
+        else:
+            raise TaichiRuntimeError(f"the gradient of {self!r} cannot be {companion!r}")
+        self._grad = companion
 
     def _place_companion(self, role: str) -> None:
         self.grad = type(self)(self.element_type, self.shape)

@@ -98,13 +98,15 @@ class _ByArray(Parameter):
 
     def gather(self, value: Any, inputs: Inputs) -> None:
         position = inputs.position(value)  # An array that is passed twice is one buffer.
-        inputs.key.append((position, self.type_of(value, inputs.arrays[position])))
+        inputs.key.append((position, self.type_of(value, inputs.memories[position].for_launch)))
         if isinstance(value, Ndarray) and value.grad is not None:
             inputs.key.append(inputs.position(value.grad))
 
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
         position = inputs.position(value)
-        element, rank = self.type_of(value, inputs.arrays[position])
+        element, rank = self.type_of(value, inputs.memories[position].for_launch)
+        if self.annotation.needs_grad is False:
+            inputs.constant.add(position)
         buffer = inputs.buffers.setdefault((position, element), ir.Buffer(name, element, (0,) * rank))
         has_grad = isinstance(value, Ndarray) and value.grad is not None
         grad = self.receive(value.grad, f"{name}.grad", inputs) if has_grad else None

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import importlib
 import sys
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -18,19 +21,45 @@ from taijax.jax_backend.numpy_backend import NumpyBackend
 from taijax.refinterp.backend import ReferenceBackend
 from taijax.runtime import notices
 from taijax.runtime.backend import Backend
+from taijax.runtime.maker import Maker
+from taijax.runtime.memory import Session
 from taijax.runtime.options import Arch, Config, Extension, configure, is_extension_supported
-from taijax.types.scalar import ScalarType, defaults, f32, i32
+from taijax.types.scalar import ScalarType, defaults, f32, i32, u32
 
 
-class Program:
+class Program(Maker):
     def __init__(self, config: Config, backend: Backend) -> None:
+        super().__init__()
         self.config, self.backend = config, backend
         self.fields: weakref.WeakValueDictionary[ir.Buffer, Any] = weakref.WeakValueDictionary()
         """Those that have a place."""
         self.kernels: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
         """What each kernel has compiled for this program."""
-        self.random_launches = 0
+        self.promised: list[tuple[weakref.ref[Any], str]] = []
+        """The fields that asked for a companion before they had a place, with its role."""
+        self.session = Session()
+        self.random_launches: Any = 0
         self.is_running = True
+
+    @functools.cached_property
+    def jax_backend(self) -> Any:
+        """The program's own backend if that is JAX, or else one on the CPU."""
+        if self.config.backend == "jax":
+            return self.backend
+        return _make_backend(replace(self.config, backend="jax"), _xla().find_device("cpu"))
+
+    def count_random_launch(self) -> Any:
+        """How many came before, as a u32. In a traced loop that is traced too."""
+        count, self.random_launches = self.random_launches, self.random_launches + 1
+        return u32.wrap(count) if isinstance(count, int) else count
+
+    @contextmanager
+    def watched_by(self, session: Session) -> Iterator[None]:
+        outer, self.session = self.session, session
+        try:
+            yield
+        finally:
+            self.session = outer
 
 
 _current: Program | None = None
@@ -121,6 +150,7 @@ def reset() -> None:
     if ended:
         ended.is_running = False
         ended.kernels.clear()
+        ended.forget()
         ended.backend.sync()
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from taijax.errors import TaichiRuntimeTypeError, user_facing
 from taijax.frontend import builder
 from taijax.frontend.struct import Struct, members_for, no_such_member
@@ -12,6 +14,13 @@ from taijax.runtime.container import refuse_iteration
 from taijax.runtime.field import DenseField, Field
 from taijax.runtime.snode import SNode
 from taijax.types.compound import StructType, naming_member
+
+
+def _as_source(leaf: DenseField, source: Any) -> DenseField:
+    if not isinstance(source, DenseField):
+        raise TaichiRuntimeTypeError("a struct cannot be copied to a number, a vector or a matrix")
+    leaf._require_shape(np.broadcast_to(0, source.shape + source.element_shape))
+    return source
 
 
 class StructField(Field):
@@ -80,6 +89,10 @@ class StructField(Field):
         for member in self._members.values():
             member._place_companion(role)
 
+    def _promise_companion(self, role: str) -> None:
+        for member in self._members.values():
+            member._promise_companion(role)
+
     @property
     def grad(self) -> StructField:
         return self._companion("grad")
@@ -126,8 +139,8 @@ class StructField(Field):
             for leaf, part in self._leaves(value, lambda _, part: part):
                 leaf.fill(part)
         else:
-            for leaf, array in self._leaves(value, DenseField._filler):
-                leaf.from_numpy(array)
+            for leaf, element in self._leaves(value, DenseField._filler):
+                leaf._overwrite("fill", element)
 
     def to_numpy(self, *, keep_dims: bool = False, copy: bool | None = True) -> dict[str, Any]:
         return self._map(lambda leaf: leaf.to_numpy(keep_dims=keep_dims, copy=copy))
@@ -137,16 +150,20 @@ class StructField(Field):
 
     @user_facing
     def from_numpy(self, array_dict: dict[str, Any]) -> None:
-        for leaf, array in self._leaves(array_dict, DenseField._fitted):
+        for leaf, array in self._leaves(array_dict, DenseField._checked_array):
             leaf.from_numpy(array)
 
-    from_jax = from_numpy
+    @user_facing
+    def from_jax(self, array_dict: dict[str, Any]) -> None:
+        for leaf, array in self._leaves(array_dict, DenseField._checked_array):
+            leaf.from_jax(array)
 
     @user_facing
     def copy_from(self, other: StructField) -> None:
         if not isinstance(other, StructField):
             raise TaichiRuntimeTypeError(f"copy_from takes a field of structs, not {type(other).__name__}")
-        StructField.from_numpy(self, StructField.to_numpy(other))
+        for leaf, source in self._leaves(other._map(lambda part: part), _as_source):
+            leaf.copy_from(source)
 
     def __str__(self) -> str:
         return repr(self) if builder.in_kernel() or not self._first()._memory else str(StructField.to_numpy(self))

@@ -13,6 +13,8 @@ from taijax.frontend.expr import NUMBERS, flatten
 from taijax.frontend.matrix import Matrix, host_array
 from taijax.frontend.struct import Struct
 from taijax.ir.nodes import Scalar
+from taijax.runtime import foreign
+from taijax.runtime.program import import_with_jax
 from taijax.types.annotations import Result
 from taijax.types.compound import StructType, Type
 from taijax.types.scalar import ScalarType
@@ -31,14 +33,18 @@ def as_scalar(value: Any, dtype: ScalarType) -> Scalar:
         return dtype.round(value)
     if isinstance(value, (int, np.integer, np.bool_)):
         return bool(value) if dtype.bits == 1 else dtype.wrap(int(value))
-    if getattr(value, "shape", None) == () and hasattr(value, "item") and isinstance(value.item(), int | float):
+    if foreign.is_traced(value):
+        foreign.admit(value)
+        if not value.shape and (dtype.is_float or value.dtype.kind != "f"):
+            return value  # type: ignore[no-any-return]
+    elif getattr(value, "shape", None) == () and hasattr(value, "item") and isinstance(value.item(), int | float):
         if not isinstance(value, NUMBERS):  # An array of no dimensions, of any library.
             return as_scalar(value.item(), dtype)
     raise TaichiRuntimeTypeError(f"a value of type {dtype} is needed here, not {value!r}")
 
 
 def as_components(value: Any, element: Type) -> list[Scalar]:
-    shape, scalars = flatten(value)
+    shape, scalars = (value.shape, list(value.ravel())) if foreign.is_jax(value) else flatten(value)
     if shape not in (element.shape, (*element.shape, 1)):
         raise TaichiRuntimeTypeError(f"a value of type {element} is needed here, not one of shape {shape}")
     return [as_scalar(scalar, element.dtype) for scalar in scalars]
@@ -47,7 +53,7 @@ def as_components(value: Any, element: Type) -> list[Scalar]:
 def scalars_of(value: Any, kind: Type | StructType) -> list[Scalar]:
     if isinstance(kind, ScalarType):
         scalar = as_scalar(value, kind)
-        if not kind.is_signed and value < 0:
+        if not kind.is_signed and not foreign.is_traced(value) and value < 0:
             raise TaichiRuntimeTypeError(f"a value of type {kind} is needed here, not {value}")
         return [scalar]
     if not isinstance(kind, StructType):
@@ -71,6 +77,11 @@ def result_from(scalars: Iterator[Scalar], kind: Result, sequence: type = list) 
     if isinstance(kind, StructType):
         return Struct._of({name: result_from(scalars, member) for name, member in kind.members.items()}, kind)
     if isinstance(kind, ScalarType):
-        return next(scalars) if kind.is_float else int(next(scalars))
-    components = [next(scalars) for _ in range(kind.size)]
+        scalar = next(scalars)
+        return int(scalar) if isinstance(scalar, bool) else scalar
+    components: list[Any] = [next(scalars) for _ in range(kind.size)]
+    if foreign.is_jax(components[0]):
+        jax = import_with_jax("jax")
+        with jax.enable_x64(True):
+            return jax.numpy.stack(components).reshape(kind.shape)
     return Matrix._of(host_array(components, kind.dtype).reshape(kind.shape), kind.dtype)

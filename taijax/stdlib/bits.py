@@ -5,7 +5,9 @@ from typing import Any
 from taijax.errors import TaichiTypeError
 from taijax.frontend.expr import Expr, lower
 from taijax.frontend.intrinsics import bit_cast, popcnt, select
+from taijax.frontend.operand import apply
 from taijax.frontend.scaling import WORDS, constant, format_of
+from taijax.stdlib.perturbation import detach, graft
 from taijax.types.scalar import i32, u32, u64, unsigned
 
 
@@ -43,4 +45,5 @@ def frexp(x: Any) -> tuple[Any, Any]:
     biased = (bits >> info.nmant & top).cast(i32)
     mantissa = bit_cast(bits & word(~(top << info.nmant)) | word(half << info.nmant), x.dtype)
     is_special = (biased == 0) | (biased == top)
+    mantissa = graft(mantissa, mantissa + apply("variation", x) * detach(mantissa / x))
     return select(is_special, x, mantissa), select(is_special, 0, biased - half - select(is_subnormal, info.nmant, 0))

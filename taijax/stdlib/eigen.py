@@ -9,6 +9,7 @@ from taijax.frontend.functions import Func
 from taijax.frontend.intrinsics import loop_config, one, select, sqrt, zero
 from taijax.frontend.matrix import Matrix, Vector
 from taijax.stdlib.jacobi import columns, direction, jacobi_rotation, limits, scaled, square_matrix, turn
+from taijax.stdlib.perturbation import detach, differentiable_eigen
 from taijax.types.scalar import f32, f64
 
 # For each size, one sweep more than any of 200,000 test matrices needed. Below 3x3 a single one is exact.
@@ -57,10 +58,6 @@ def sym_eig(A: Any, dt: object = None) -> tuple[Any, Any]:
     unit, size = scaled(_symmetric("ti.sym_eig", A, dt))
     w, v = _diagonalise(unit)
     is_taichi = not current().is_quadrants
-    for p, q in itertools.combinations(range(unit.n), 2):
-        swap = w[q] < w[p]
-        for items in w, v:
-            items[p], items[q] = select(swap, items[q], items[p]), select(swap, items[p], items[q])
     if unit.n == 2 and is_taichi:
         # Taichi's first vector points right and its second left, except for a multiple of the identity.
         w, v = w[::-1], [v[1] * _sign(v[1].x), select((v[0].x > 0) & (w[0] < w[1]), -v[0], v[0])]
@@ -99,9 +96,14 @@ def _mirrored(A: Any) -> Any:
 
 
 def _diagonalise(A: Any) -> tuple[list[Any], list[Any]]:
-    """Cyclic Jacobi: the eigenvalues in no order, and their vectors."""
-    D, V = (_sweep if A.n <= 2 else _sweeps)(A, Matrix.identity(A.dtype, A.n))
-    return [D[k, k] for k in range(A.n)], columns(V)
+    """Cyclic Jacobi: the eigenvalues in ascending order, and their vectors."""
+    D, V = (_sweep if A.n <= 2 else _sweeps)(detach(A), Matrix.identity(A.dtype, A.n))
+    w, v = [D[k, k] for k in range(A.n)], columns(V)
+    for p, q in itertools.combinations(range(A.n), 2):
+        swap = w[q] < w[p]
+        for items in w, v:
+            items[p], items[q] = select(swap, items[q], items[p]), select(swap, items[p], items[q])
+    return differentiable_eigen(A, w, v)
 
 
 @Func

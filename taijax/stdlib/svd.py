@@ -6,6 +6,7 @@ from taijax.frontend.functions import Func
 from taijax.frontend.intrinsics import loop_config, one, select, zero
 from taijax.frontend.matrix import Matrix
 from taijax.stdlib.jacobi import columns, direction, jacobi_rotation, scaled, square_matrix, turn
+from taijax.stdlib.perturbation import detach, differentiable_svd
 from taijax.types.scalar import f64
 
 _SIZES = range(2, 4)
@@ -18,7 +19,7 @@ def svd(A: Any, dt: object = None) -> tuple[Any, Any, Any]:
     `V` is a rotation. If `A` reflects, then in 2D so does `U`, and in 3D the last value of `S` is negative.
     """
     unit, size = scaled(square_matrix("ti.svd", A, _SIZES, dt))
-    U, S, V = (_svd2 if unit.n == 2 else _svd3)(unit)
+    U, S, V = _svd(unit)
     return U, S * size, V
 
 
@@ -28,8 +29,12 @@ def polar_decompose(A: Any, dt: object = None) -> tuple[Any, Any]:
     if unit.n == 2:
         R, S = _polar2(unit)
         return R, S * size
-    U, S, V = _svd3(unit)
+    U, S, V = _svd(unit)
     return U @ V.transpose(), V @ (S * size) @ V.transpose()
+
+
+def _svd(A: Any) -> tuple[Any, Any, Any]:
+    return differentiable_svd(A, *(_svd2 if A.n == 2 else _svd3)(detach(A)))
 
 
 def _polar2(A: Any) -> tuple[Any, Any]:

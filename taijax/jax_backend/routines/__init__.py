@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
-from taijax.jax_backend.routines.editing import with_blocks
+from taijax.ir.editing import with_blocks
 from taijax.jax_backend.routines.recursion import Stack, as_state_machine
 from taijax.jax_backend.routines.returns import without_returns
 

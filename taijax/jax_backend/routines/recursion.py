@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import defined, jumps_out, mentioned, walk
-from taijax.jax_backend.routines.editing import Writer, substituted
+from taijax.ir.editing import Writer, substituted
 from taijax.limits import too_deep
 from taijax.types.compound import TensorType
 
@@ -23,7 +23,10 @@ _FINISHED = -1
 
 
 class Stack(ir.Var):
-    """A local of which each lane has its own, though it is declared outside their loop. It starts with any contents."""
+    """A local of which each lane has its own, though it is declared outside their loop.
+
+    It starts as zeros, but an iteration finds it as the one before left it.
+    """
 
 
 @dataclass(eq=False)
@@ -178,8 +181,8 @@ class _Cutter:
         frames.save(out, self.continuation)
         fits = out.apply("lt", out.load(frames.depth), frames.limit)
         out.emit(ir.If, fits, [], [ir.Fault(too_deep(frames.limit), span=out.span)])
-        out.add(running, 1)
-        out.add(frames.depth, 1)
+        out.step(running, 1)
+        out.step(frames.depth, 1)
         out.store(self.counter, out.apply("select", fits, callee.entry.label, _FINISHED))
 
         self.begin(callee.entry)
@@ -190,8 +193,8 @@ class _Cutter:
         self.fork(out.apply("gt", out.load(running), 0), callee.pop, after)
 
         self.begin(callee.pop)
-        out.add(running, -1)
-        out.add(frames.depth, -1)
+        out.step(running, -1)
+        out.step(frames.depth, -1)
         frames.restore(out, self.continuation)
         out.store(self.counter, out.load(self.continuation))
         self.begin(after)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
-from taijax.jax_backend.routines.editing import Writer, with_blocks
+from taijax.ir.editing import Writer, with_blocks
 
 
 def without_returns(block: ir.Block) -> ir.Block:

@@ -3,6 +3,6 @@
 Nothing here changes a result beyond the rounding of `sin` and `cos`.
 """
 
-from taijax.jax_backend.xla_cpu.emit import tuned
+from taijax.jax_backend.xla_cpu.emit import tuned, tuned_anywhere
 
-__all__ = ["tuned"]
+__all__ = ["tuned", "tuned_anywhere"]

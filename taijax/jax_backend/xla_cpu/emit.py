@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from jax import lax
 
 from taijax.jax_backend.jax_engine import STAGE
@@ -24,6 +25,12 @@ def tuned(closed_jaxpr: Any) -> Callable[..., list[Array]]:
     _add_fences(graph)
     split_long_stages(graph)
     return functools.partial(_run, graph)
+
+
+def tuned_anywhere(closed_jaxpr: Any) -> Callable[..., list[Array]]:
+    """The same, for a launch within a larger program, which has no argument to take the zero from."""
+    function = tuned(closed_jaxpr)
+    return lambda *arrays: function(*tags.fence(np.uint32(0)), *arrays)
 
 
 def _add_fences(graph: Graph) -> None:

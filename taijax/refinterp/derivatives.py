@@ -1,0 +1,163 @@
+"""What the derivatives of a launch are: the chain rule, over every scalar operation that it ran."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from taijax.ir import nodes as ir
+from taijax.limits import deeper_stack
+from taijax.refinterp.arithmetic import evaluate, fit
+from taijax.refinterp.calculus import SLOPES, chained
+from taijax.refinterp.interpreter import Components, Interpreter, run
+from taijax.types.scalar import ScalarType, f64
+
+Address: TypeAlias = tuple[ir.Buffer, tuple[int, ...], int]
+"""An element's position from zero, and the number of a component."""
+
+Arrays: TypeAlias = Sequence[NDArray[Any]]
+
+
+class _Tracked(float):
+    """A float that depends on an active buffer."""
+
+    node: int
+    is_wide = False
+    """It follows from an f64 `graft`, and has not been rounded to its own type."""
+
+
+def _tracked(value: float, node: int, is_wide: bool = False) -> _Tracked:
+    tracked = _Tracked(value)
+    tracked.node, tracked.is_wide = node, is_wide
+    return tracked
+
+
+class Graph:
+    """The operations of one launch, in order."""
+
+    def __init__(self) -> None:
+        self.edges: list[list[tuple[int, float]]] = []
+        """For each node, those that it is computed from, with the slopes."""
+        self.inputs: dict[Address, int] = {}
+        self.outputs: dict[Address, int | None] = {}
+
+    def add(self, edges: list[tuple[int, float]]) -> int:
+        self.edges.append(edges)
+        return len(self.edges) - 1
+
+    def push(self, tangents: dict[ir.Buffer, NDArray[Any]]) -> None:
+        flow = [0.0] * len(self.edges)
+        for address, node in self.inputs.items():
+            flow[node] = _scalar(tangents, address).item()
+        for node, edges in enumerate(self.edges):
+            flow[node] += sum(chained(flow[source], slope) for source, slope in edges)
+        for address, last in self.outputs.items():
+            _scalar(tangents, address)[...] = 0 if last is None else fit(flow[last], address[0].type.dtype)
+
+    def pull(self, adjoints: dict[ir.Buffer, NDArray[Any]]) -> None:
+        flow = [0.0] * len(self.edges)
+        for address, last in self.outputs.items():
+            if last is not None:
+                flow[last] += _scalar(adjoints, address).item()
+            _scalar(adjoints, address)[...] = 0
+        for node in reversed(range(len(self.edges))):
+            for source, slope in self.edges[node]:
+                flow[source] += chained(flow[node], slope)
+        for address, node in self.inputs.items():
+            adjoint = _scalar(adjoints, address)
+            adjoint[...] = fit(adjoint.item() + flow[node], address[0].type.dtype)
+
+
+def _scalar(arrays: dict[ir.Buffer, NDArray[Any]], address: Address) -> NDArray[Any]:
+    """A view."""
+    buffer, position, number = address
+    return arrays[buffer][*position, *divmod(number, (*buffer.type.shape, 1, 1)[1])[: len(buffer.type.shape)], ...]
+
+
+class _Follower(Interpreter):
+    """Goes through a launch to build its graph, and changes nothing.
+
+    If the launch `has_run`, its stores are already in the arrays.
+    """
+
+    def __init__(self, arrays: dict[ir.Buffer, NDArray[Any]], active: Collection[ir.Buffer], has_run: bool) -> None:
+        super().__init__(arrays)
+        self.active, self.has_run, self.graph = active, has_run, Graph()
+        self.stored: dict[Address, ir.Scalar] = {}
+
+    def say(self, s: ir.Print | ir.Fail) -> None:
+        """The launch itself does that."""
+
+    def evaluate(self, op: str, result: ScalarType, source: ScalarType, *operands: Any) -> ir.Scalar:
+        tracked = [x for x in operands if isinstance(x, _Tracked)]
+        if op == "graft" and isinstance(operands[1], _Tracked):
+            return _tracked(operands[1], operands[1].node, operands[1].is_wide or self.is_f64_graft)
+        if not (tracked and result.is_float and op in SLOPES):
+            rounded = (fit(x, source) if isinstance(x, _Tracked) else x for x in operands)
+            return evaluate(op, result, source, *rounded)
+        is_wide = any(x.is_wide for x in tracked)
+        value = evaluate(op, f64, f64, *operands) if is_wide else evaluate(op, result, source, *operands)
+        slopes = zip(operands, SLOPES[op](value, *operands))
+        edges = [(x.node, slope) for x, slope in slopes if isinstance(x, _Tracked) and slope is not None]
+        return _tracked(value, self.graph.add(edges), is_wide)
+
+    def compute(self, s: ir.Instruction) -> Components:
+        self.is_f64_graft = isinstance(s, ir.Apply) and s.operands[-1].type.dtype is f64
+        return super().compute(s)
+
+    def addresses(self, buffer: ir.Buffer, place: ir.Place) -> Iterator[Address]:
+        position = self.located(buffer, place)
+        numbers = [self.position(place.component, buffer.type.shape)] if place.component else range(buffer.type.size)
+        return ((buffer, position, number) for number in numbers)
+
+    def load(self, place: ir.Place) -> Components:
+        if not isinstance(place.root, ir.Buffer):
+            return super().load(place)
+        return list(map(self.loaded, self.addresses(place.root, place), super().load(place)))
+
+    def loaded(self, address: Address, found: ir.Scalar) -> ir.Scalar:
+        graph, value = self.graph, self.stored.get(address, found)
+        if address[0] not in self.active:
+            return value
+        if address not in graph.outputs and address not in graph.inputs:
+            graph.inputs[address] = graph.add([])
+        node = graph.outputs[address] if address in graph.outputs else graph.inputs[address]
+        return value if node is None else _tracked(value, node)
+
+    def store(self, place: ir.Place, value: Components) -> None:
+        if not isinstance(buffer := place.root, ir.Buffer):
+            return super().store(place, value)
+        for address, scalar in zip(self.addresses(buffer, place), value):
+            if not self.has_run:
+                self.stored[address] = fit(scalar, buffer.type.dtype)
+            if buffer in self.active:
+                self.graph.outputs[address] = scalar.node if isinstance(scalar, _Tracked) else None
+        return None
+
+
+class ReferenceDerivatives:
+    """A launch's record is its graph, so no buffer is read again."""
+
+    rereads = None
+
+    def __init__(self, kernel: ir.Kernel, active: Collection[ir.Buffer], arrays: Callable[[Any], Arrays]) -> None:
+        self.kernel, self.arrays = kernel, arrays
+        self.active = [buffer for buffer in kernel.buffers if buffer in active]
+
+    @deeper_stack()
+    def _graph(self, arguments: Sequence[ir.Scalar], memory: Any, has_run: bool) -> Graph:
+        follower = _Follower(dict(zip(self.kernel.buffers, self.arrays(memory))), set(self.active), has_run)
+        follower.launch(self.kernel, arguments)
+        return follower.graph
+
+    def launch(self, arguments: Sequence[ir.Scalar], memory: Any) -> tuple[list[ir.Scalar], Graph]:
+        graph = self._graph(arguments, memory, has_run=False)
+        return run(self.kernel, arguments, self.arrays(memory)), graph
+
+    def push(self, record: Graph | None, arguments: Sequence[ir.Scalar], memory: Any, tangents: Any) -> None:
+        (record or self._graph(arguments, memory, has_run=True)).push(dict(zip(self.active, self.arrays(tangents))))
+
+    def pull(self, record: Graph | None, arguments: Sequence[ir.Scalar], memory: Any, adjoints: Any) -> None:
+        (record or self._graph(arguments, memory, has_run=True)).pull(dict(zip(self.active, self.arrays(adjoints))))

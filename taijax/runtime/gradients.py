@@ -1,0 +1,119 @@
+"""The derivatives of a launch with respect to the memories that have a `.grad` or a `.dual`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taijax.errors import TaichiRuntimeError
+from taijax.jax_backend.derivatives.derivative import Derivative
+from taijax.jax_backend.derivatives.regions import Reader, Region, Regions, Usage
+from taijax.runtime import foreign
+from taijax.runtime.backend import Derivatives
+from taijax.runtime.launch import Call, Code
+from taijax.runtime.memory import Memory
+
+Shapes = tuple[tuple[int, ...], ...]
+Positions = tuple[int, ...]
+
+
+class Differentiated(NamedTuple):
+    derivatives: Derivatives
+    companions: list[Memory]
+
+    def storages_to_write(self) -> list[Any]:
+        for companion in self.companions:
+            companion.version += 1
+        return [companion.for_launch for companion in self.companions]
+
+
+def _derivatives(code: Code, shapes: Shapes, active: Positions, volatile: Positions | None) -> Derivatives:
+    buffers = code.kernel.buffers
+    at_risk = None if volatile is None else {buffers[k] for k in volatile}
+    return code.backend.differentiate(code.kernel, code.shapes(shapes), [buffers[k] for k in active], at_risk)
+
+
+def usage(code: Code, shapes: Shapes) -> Usage:
+    return Usage(code.kernel, code.shapes(shapes))
+
+
+def _active(call: Call, role: str) -> Positions:
+    for memory in call.memories:
+        if role == "grad" and memory.lender is not None and not memory.companions:
+            lend_gradient(memory)
+    return tuple([k for k, memory in enumerate(call.memories) if role in memory.companions and k not in call.constant])
+
+
+def lend_gradient(memory: Memory) -> None:
+    """That of a PyTorch tensor which requires one."""
+    tensor = memory.lender
+    if getattr(tensor, "requires_grad", False) and tensor.is_leaf:
+        if not foreign.can_be_viewed(tensor):
+            raise TaichiRuntimeError("only a tensor on the CPU can be given a gradient; use a ti.ndarray")
+        if tensor.grad is None:
+            tensor.grad = tensor.detach().new_zeros(tensor.shape)
+        memory.companions["grad"] = Memory(
+            memory.name, memory.element, memory.shape, None, foreign.on_host(tensor.grad)
+        )
+
+
+def differentiated(call: Call, role: str) -> Differentiated:
+    """For a launch that leaves a record. What changes unseen, or while derivatives are taken, goes into that."""
+    active, memories = _active(call, role), call.memories
+    volatile = tuple([k for k, m in enumerate(memories) if m.is_companion or isinstance(m.for_launch, np.ndarray)])
+    derivatives = call.code.made(_derivatives, call.shapes, active, volatile)
+    return Differentiated(derivatives, [memories[k].companions[role] for k in active])
+
+
+def reader(call: Call) -> Reader:
+    def read(buffer: int, position: tuple[int, ...], component: int) -> Any:
+        memory = call.memories[buffer]
+        if memory.storage is None:
+            return np.asarray(memory.for_launch)[*position, ...].item(component)
+        return memory.storage.read(position, component)
+
+    return read
+
+
+# `kernel.grad`
+
+
+class _AsFound:
+    """What decides whether a launch has left all that its gradient needs."""
+
+    def __init__(self, code: Code, shapes: Shapes, active: Positions) -> None:
+        kernel = code.kernel
+        derivative = Derivative(kernel, code.shapes(shapes), [kernel.buffers[k] for k in active], None)
+        self.rereads, self.check, self.marks = derivative.rereads, None, []
+        self.needed = {kernel.buffers.index(box.root) for box in self.rereads.boxes}
+        if check := derivative.overwriting_check():
+            self.check = Code(check[0], code.backend)
+            self.marks = [(derivative.shapes[buffer], marks.type) for buffer, marks in check[1].items()]
+
+    def require_intact(self, call: Call) -> None:
+        if self.check and _overlap(self.rereads, call.code.made(usage, call.shapes).written, call):
+            backend = call.code.backend
+            self.check.launch(call.scalars, [*call.storages(), *(backend.allocate(*marks) for marks in self.marks)])
+            backend.check()
+
+
+def _overlap(first: Regions, second: Regions, call: Call) -> bool:
+    def meet(a: Region, b: Region) -> bool:
+        return a.buffer == b.buffer and all(x.start < y.stop and y.start < x.stop for x, y in zip(a.ranges, b.ranges))
+
+    others: Sequence[Region] = second.at(call.scalars, reader(call))
+    return any(meet(a, b) for a in first.at(call.scalars, reader(call)) for b in others)
+
+
+def pull_as_found(call: Call) -> None:
+    active, shapes = _active(call, "grad"), call.shapes
+    found = call.code.made(_AsFound, shapes, active)
+    gradients = Differentiated(
+        call.code.made(_derivatives, shapes, active, None), [call.memories[k].companions["grad"] for k in active]
+    )
+    if any(call.memories[k] in gradients.companions for k in found.needed):
+        raise TaichiRuntimeError(f"the gradient of {call.code.kernel.name} depends on a .grad that it would change")
+    found.require_intact(call)
+    gradients.derivatives.pull(None, call.scalars, call.storages(), gradients.storages_to_write())

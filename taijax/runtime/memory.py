@@ -1,0 +1,69 @@
+"""The contents of a field or an array, and the session through which they are reached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from taijax.ir.nodes import Scalar
+from taijax.runtime.backend import Storage
+from taijax.types.compound import Type
+
+if TYPE_CHECKING:
+    from taijax.runtime.launch import Call
+
+Position = tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Memory:
+    """Compiled kernels hold this, and not the field, which they would keep alive."""
+
+    name: str
+    element: Type
+    shape: tuple[int, ...]
+    storage: Any
+    """A `Storage`, or `None` if this is another library's array, whose shape then includes the element's."""
+    for_launch: Storage | NDArray[Any]
+    """The storage, or its array once another library shares that."""
+    offset: tuple[int, ...] = ()
+    companions: dict[str, Memory] = field(default_factory=dict)
+    """Those that hold its derivatives, whose roles are "grad" and "dual"."""
+    is_companion: bool = False
+    lender: Any = None
+    version: int = 0
+    """Counts the writes."""
+
+
+class Session:
+    """Sees each launch, and each access from Python scope. This one just carries them out."""
+
+    name = ""
+    is_tracing = False
+
+    def launch(self, call: Call) -> Sequence[Any]:
+        return call.run()
+
+    def storage(self, memory: Memory) -> Storage:
+        """To read from."""
+        return memory.storage
+
+    def write(self, memory: Memory, position: Position, component: int, value: Scalar) -> None:
+        memory.version += 1
+        memory.storage.write(position, component, value)
+
+    def overwrite(self, memory: Memory, action: Callable[[Any], None]) -> None:
+        """The action replaces all the contents of a storage."""
+        memory.version += 1
+        action(memory.storage)
+
+    def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
+        """Call a function that has a gradient of its own, or none."""
+        return function()
+
+    def repeat(self, count: Any, body: Callable[[Any], None]) -> None:
+        for step in range(count):
+            body(step)
