@@ -1,6 +1,7 @@
 """Writes random kernels with nested control flow that have no races and no undefined behaviour."""
 
 import contextlib
+import re
 
 ROWS, COLUMNS, BINS = 9, 71, 13
 
@@ -27,7 +28,7 @@ _OUTER_LOOPS = [
 
 def generate(random):
     """The source of `kernel(n)`, which takes n = 7."""
-    writer = _Writer(random)
+    writer = Writer(random)
     writer.line("@ti.kernel")
     writer.line("def kernel(n: ti.i32) -> ti.i32:")
     with writer.block():
@@ -45,7 +46,7 @@ def generate(random):
     return "\n".join(writer.lines) + "\n"
 
 
-class _Writer:
+class Writer:
     def __init__(self, random):
         self.random, self.lines, self.indent = random, [], 0
         self.readable, self.writable, self.jumps = [], [], []
@@ -68,12 +69,15 @@ class _Writer:
 
     def fill(self, *templates, depth=2):
         """One of the templates, with each `E` an expression, `C` a condition and `K` a small constant."""
-        gaps = {
+        gaps = self.gaps(depth)
+        return re.sub(r"\b[A-Z]\b", lambda gap: gaps[gap[0]](), self.pick(*templates))
+
+    def gaps(self, depth):
+        return {
             "E": lambda: self.expression(depth - 1),
             "C": lambda: self.condition(depth - 1),
             "K": lambda: str(self.random.randint(1, 5)),
         }
-        return "".join(gaps[c]() if c in gaps else c for c in self.pick(*templates))
 
     def expression(self, depth):
         if depth <= 0:
@@ -131,20 +135,21 @@ class _Writer:
             self.body(depth)
 
     def counted_loop(self, depth):
-        a, b = f"{self.fresh()}a", f"{self.fresh()}b"
-        if self.random.random() < 0.7:
-            names, box = (
-                [a],
-                self.fill("range(K)", "range(E % 4)", "range(E % 3, K)", "range(j, j + 2)", "range(n - 5)"),
-            )
-        else:
-            names, box = [a, b], self.fill("ti.ndrange(2, (-1, 1))", "ti.ndrange(E % 3, (E % 2, 2))")
-        self.line(f"for {', '.join(names)} in {box}:")
+        names = [f"{self.fresh()}{axis}" for axis in ("a" if self.random.random() < 0.7 else "ab")]
+        self.line(f"for {', '.join(names)} in {self.box(names)}:")
         self.body(depth, readable=names, jumps=["break", "continue"])
+
+    def box(self, names):
+        if len(names) == 2:
+            return self.fill("ti.ndrange(2, (-1, 1))", "ti.ndrange(E % 3, (E % 2, 2))")
+        return self.fill("range(K)", "range(E % 4)", "range(E % 3, K)", "range(j, j + 2)", "range(n - 5)")
+
+    def fuel(self):
+        return self.fill("K", "E % 4")
 
     def while_loop(self, depth):
         fuel = self.fresh()
-        self.line(f"{fuel} = {self.fill('K', 'E % 4')}")
+        self.line(f"{fuel} = {self.fuel()}")
         self.line(f"while {fuel} > 0{self.fill('', ' and C')}:")
         with self.block(readable=[fuel], jumps=["break", "continue"]):
             self.line(f"{fuel} -= 1")

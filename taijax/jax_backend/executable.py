@@ -69,7 +69,7 @@ class Executable:
         def program(*arrays: Array) -> list[Array]:
             given, earlier = arrays[: len(inputs)], arrays[len(inputs) :]
             if self.planner.target.stages:
-                *outputs, word = tuned(traced)(given[0][0], *given)
+                *outputs, word = tuned(traced, self.kernel.is_repeatable)(given[0][0], *given)
             else:
                 *outputs, word = jaxpr_as_fun(traced)(*given)
             return outputs + [jax.lax.min(word, other) for other in earlier]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -57,14 +58,15 @@ class Graph:
             _scalar(tangents, address)[...] = 0 if last is None else fit(flow[last], address[0].type.dtype)
 
     def pull(self, adjoints: dict[ir.Buffer, NDArray[Any]]) -> None:
-        flow = [0.0] * len(self.edges)
+        """A node that leads to no output with an adjoint is passed over, whatever its slopes."""
+        flow: dict[int, float] = defaultdict(float)
         for address, last in self.outputs.items():
-            if last is not None:
-                flow[last] += _scalar(adjoints, address).item()
+            if last is not None and (arriving := _scalar(adjoints, address).item()):
+                flow[last] += arriving
             _scalar(adjoints, address)[...] = 0
         for node in reversed(range(len(self.edges))):
-            for source, slope in self.edges[node]:
-                flow[source] += chained(flow[node], slope)
+            for source, slope in self.edges[node] if node in flow else ():
+                flow[source] += flow[node] * slope
         for address, node in self.inputs.items():
             adjoint = _scalar(adjoints, address)
             adjoint[...] = fit(adjoint.item() + flow[node], address[0].type.dtype)

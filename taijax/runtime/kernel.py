@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ import numpy as np
 from taijax.errors import TaichiError, TaichiRuntimeError, TaichiRuntimeTypeError, TaichiSyntaxError, user_facing
 from taijax.frontend.builder import Builder, in_kernel
 from taijax.frontend.functions import Function
-from taijax.frontend.translation import Translation, translate
+from taijax.frontend.translation import translate
+from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
 from taijax.ir.printer import show
 from taijax.limits import deeper_stack
@@ -167,7 +168,9 @@ class _Compiled:
         key = (*inputs.key, *members)
         positions = {buffer: position for (position, _), buffer in inputs.buffers.items()}
         sources = [positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers]
-        code = self.code_for(running, translation)
+        memories = (inputs.memories[source] if isinstance(source, int) else source for source in sources)
+        kernel = replace(kernel, is_repeatable=any(memory.companions for memory in memories))
+        code = self.code_for(running, kernel, translation.is_random)
         for k in code.written:
             if sources.count(sources[k]) > 1:
                 cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
@@ -181,14 +184,14 @@ class _Compiled:
         self.instances[key] = _Instance(code, sources, constant, watches)
         return self.instances[key]
 
-    def code_for(self, running: program.Program, translation: Translation) -> Code:
+    def code_for(self, running: program.Program, kernel: ir.Kernel, is_random: bool) -> Code:
         """Instances often differ only in their fields, as when two buffers swap roles each step, and share code."""
-        text = show(kernel := translation.kernel)
+        text = show(kernel)
         if running.config.print_ir:
             print(text)
-        form = text, *(statement.span for statement in walk(kernel.body))
+        form = text, kernel.is_repeatable, *(statement.span for statement in walk(kernel.body))
         if form not in self.codes:
-            self.codes[form] = Code(kernel, running.backend, translation.is_random)
+            self.codes[form] = Code(kernel, running.backend, is_random)
         return self.codes[form]
 
 

@@ -67,7 +67,9 @@ def _lower(on_cpu: bool, ctx: Any, *operands: Any, operation: Operation) -> Any:
     if not on_cpu:
         target = replace(XLA_ACCELERATOR, forced=target.forced)
     jaxpr = operation.jaxpr(target)
-    return mlir.lower_fun(tuned_anywhere(jaxpr) if target.stages else core.jaxpr_as_fun(jaxpr))(ctx, *operands)
+    return mlir.lower_fun(tuned_anywhere(jaxpr, is_repeatable=True) if target.stages else core.jaxpr_as_fun(jaxpr))(
+        ctx, *operands
+    )
 
 
 mlir.register_lowering(_launch, functools.partial(_lower, True), platform="cpu")

@@ -16,6 +16,7 @@ Sources = Callable[[ir.Load], Iterable[ir.Statement]]
 
 class Outline:
     def __init__(self, block: ir.Block) -> None:
+        self.block = block
         self.order = {s: position for position, s in enumerate(walk(block))}
         self.around: dict[ir.Statement, tuple[ir.Statement, ...]] = dict.fromkeys(block, ())
         """The branches and loops, outermost first."""

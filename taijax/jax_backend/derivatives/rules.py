@@ -35,7 +35,7 @@ class Term:
         return Term(self.out, self.out.cast(self.value, dtype))
 
     def times(self, slope: Term) -> Term:
-        """For a tangent. If it is zero the result is too, so a slope that is not finite does no harm unless it is used."""
+        """For a tangent. If that is zero the result is too, even where the slope is not finite."""
         return self.with_op("mul" if isinstance(slope.value, ir.Const) else "scale", self, slope)
 
     def where(self, condition: Term) -> Term:

@@ -1,30 +1,30 @@
 """Reverse mode: a kernel that is linear in some buffers, run backwards on their adjoints.
 
 A *region* is the kernel's body or one iteration of a loop. Its ordinary statements are replayed, and then its linear
-ones are transposed from last to first: a load becomes a sum, a sum a load, and a store takes the adjoint and leaves zero.
+ones are transposed from last to first.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import effects, operands, walk
+from taijax.ir.analysis import effects, walk
 from taijax.jax_backend.derivatives.activity import Name, dependents
+from taijax.jax_backend.derivatives.adjoints import Adjoints
 from taijax.jax_backend.derivatives.counting import counted
 from taijax.jax_backend.derivatives.footprint import Footprints
 from taijax.jax_backend.derivatives.history import History, outer_registers
 from taijax.jax_backend.derivatives.outline import Outline
-from taijax.jax_backend.derivatives.replay import Replayer, is_register
+from taijax.jax_backend.derivatives.replay import is_register
 from taijax.jax_backend.derivatives.scalarise import Shapes
 from taijax.jax_backend.routines import Stack
 
 
 def transposed(kernel: ir.Kernel, shapes: Shapes, tangents: Iterable[ir.Buffer]) -> ir.Kernel:
     linear = dependents(kernel.body, tangents)
-    body = counted([replace(s, parallel=False) if _must_be_undone(s, linear) else s for s in kernel.body])  # type: ignore[call-arg]
+    body = counted([_replayable(s, linear) if isinstance(s, ir.For) else s for s in kernel.body])
     transposer = _Transposer(Footprints(Outline(body), shapes), linear)
     transposer.region(body)
     return replace(kernel, body=transposer.stacks + transposer.block)
@@ -34,21 +34,15 @@ def _sets_registers(loop: ir.Statement, linear: set[Name]) -> bool:
     return any(is_register(root) and root not in linear for root in effects([loop]).writes)
 
 
-def _must_be_undone(s: ir.Statement, linear: set[Name]) -> bool:
-    """A parallel loop that later statements depend on is replayed twice, so it cannot leave its logs changed."""
-    writes_logs = any(isinstance(root, ir.Buffer) and root not in linear for root in effects([s]).writes)
-    return isinstance(s, ir.For) and writes_logs and _sets_registers(s, linear)
+def _replayable(loop: ir.For, linear: set[Name]) -> ir.For:
+    """One that later statements depend on is replayed twice. If it changes its logs, only a serial one can undo that."""
+    writes_logs = any(isinstance(root, ir.Buffer) and root not in linear for root in effects([loop]).writes)
+    return replace(loop, parallel=False) if writes_logs and _sets_registers(loop, linear) else loop
 
 
-class _Transposer(Replayer):
+class _Transposer(Adjoints):
     def __init__(self, footprints: Footprints, linear: set[Name]) -> None:
         super().__init__(footprints, linear)
-        around = self.outline.around
-        uses = ((s, value) for s in around for value in operands(s) if value in linear)
-        self.crossing = {value for s, value in uses if around[s] != around[value]}  # type: ignore[index]
-        """The values that are used inside a branch or a loop. Their adjoints need locals."""
-        self.cells: dict[Name, ir.Root] = {}
-        self.sums: dict[ir.Value, ir.Value] = {}
         self.overwritten: dict[ir.Statement, ir.Value] = {}
         self.histories: dict[ir.For, History] = {}
         self.at_entry: dict[ir.For, dict[ir.Root, ir.Value]] = {}
@@ -94,11 +88,7 @@ class _Transposer(Replayer):
     # The way back
 
     def backward(self, block: ir.Block) -> None:
-        for s in block:
-            if isinstance(s, ir.Declare) and s.var in self.linear:
-                self.open_cell(s.var)
-            elif isinstance(s, ir.Value) and s in self.crossing:
-                self.open_cell(s)
+        self.open_cells(block)
         for s in reversed(block):
             self.span = s.span
             match s:
@@ -114,13 +104,7 @@ class _Transposer(Replayer):
                 case ir.Store() | ir.Atomic() if self.is_undone(s):
                     self.emit(ir.Store, self.renamed(s.place), self.visible(self.overwritten[s]))
                 case _ if self.is_linear(s):
-                    self.transpose(s)
-
-    def open_cell(self, name: Name) -> None:
-        if isinstance(name, Stack):
-            self.cells[name] = self.emit(ir.Declare, replace(name), ir.Const(name.type.dtype, 0)).var
-        else:
-            self.cells[name] = self.declare("adjoint", self.zero(name.type))
+                    self.transpose(s, self.may_collide(s))
 
     def serial_loop(self, history: History) -> None:
         history.go_back(self.region)
@@ -148,52 +132,3 @@ class _Transposer(Replayer):
         if not (self.lanes and isinstance(s, ir.Store) and self.is_linear(s)) or isinstance(s.place.root, Stack):
             return False
         return not (self.outline.is_defined_in(s.place.root, self.lanes) or self.footprints.are_apart([s], self.lanes))
-
-    # Linear statements
-
-    def adjoint_place(self, place: ir.Place) -> ir.Place:
-        return ir.Place(
-            self.cells.get(place.root, place.root), self.renamed(place.index), self.renamed(place.component)
-        )
-
-    def send(self, value: ir.Value, share: ir.Value) -> None:
-        if value in self.crossing:
-            self.emit(ir.Atomic, share.type, "add", ir.Place(self.cells[value]), share)
-        elif value in self.linear:
-            self.sums[value] = self.apply("add", self.sums[value], share) if value in self.sums else share
-
-    def transpose(self, s: ir.Statement) -> None:
-        match s:
-            case ir.Declare(value=ir.Compose() as tensor):
-                for part, at in zip(tensor.components, itertools.product(*map(range, tensor.type.shape))):
-                    self.send(part, self.load(self.cells[s.var], *at))
-            case ir.Declare() if s.value in self.linear:
-                self.send(s.value, self.load(self.cells[s.var]))
-            case ir.Store() if self.may_collide(s):
-                place = self.adjoint_place(s.place)
-                self.send(s.value, self.emit(ir.Atomic, place.type, "exchange", place, self.zero(place.type)))
-            case ir.Store():
-                place = self.adjoint_place(s.place)
-                self.send(s.value, self.emit(ir.Load, place.type, place))
-                self.emit(ir.Store, place, self.zero(place.type))
-            case ir.Atomic():
-                self.send(s.operand, self.emit(ir.Load, s.type, self.adjoint_place(s.place)))
-            case ir.Load() | ir.Apply():
-                total = self.load(self.cells[s]) if s in self.crossing else self.sums.pop(s, None)
-                if total and isinstance(s, ir.Load):
-                    self.emit(ir.Atomic, s.type, "add", self.adjoint_place(s.place), total)
-                elif total and isinstance(s, ir.Apply):
-                    self.distribute(s, total)
-
-    def distribute(self, s: ir.Apply, total: ir.Value) -> None:
-        for position, operand in enumerate(s.operands):
-            if operand not in self.linear:
-                continue
-            if s.op in ("add", "sub"):
-                share = self.apply("neg", total) if (s.op, position) == ("sub", 1) else total
-            elif s.op == "cast":
-                share = self.cast(total, operand.type.dtype)
-            else:  # The rest are their own transposes, in each operand by itself.
-                others = (self.zero(x.type) if x in self.linear else self.name(x) for x in s.operands)
-                share = self.apply(s.op, *(total if k == position else x for k, x in enumerate(others)))
-            self.send(operand, share)

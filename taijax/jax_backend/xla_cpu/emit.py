@@ -16,7 +16,7 @@ from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
 from taijax.jax_backend.xla_cpu.splitting import PIECES, split_long_stages
 
 
-def tuned(closed_jaxpr: Any) -> Callable[..., list[Array]]:
+def tuned(closed_jaxpr: Any, is_repeatable: bool) -> Callable[..., list[Array]]:
     """The same function of flat arguments, in the form that XLA:CPU runs fastest. It runs nowhere else.
 
     It takes one more argument first: a u32 zero that the compiler cannot see.
@@ -24,12 +24,14 @@ def tuned(closed_jaxpr: Any) -> Callable[..., list[Array]]:
     graph = Graph(closed_jaxpr)
     _add_fences(graph)
     split_long_stages(graph)
+    if is_repeatable:
+        _round_products(graph)
     return functools.partial(_run, graph)
 
 
-def tuned_anywhere(closed_jaxpr: Any) -> Callable[..., list[Array]]:
+def tuned_anywhere(closed_jaxpr: Any, is_repeatable: bool) -> Callable[..., list[Array]]:
     """The same, for a launch within a larger program, which has no argument to take the zero from."""
-    function = tuned(closed_jaxpr)
+    function = tuned(closed_jaxpr, is_repeatable)
     return lambda *arrays: function(*tags.fence(np.uint32(0)), *arrays)
 
 
@@ -39,6 +41,14 @@ def _add_fences(graph: Graph) -> None:
     for step in graph.steps:
         for body in step.bodies:
             _add_fences(body)
+
+
+def _round_products(graph: Graph) -> None:
+    """LLVM would fuse some into sums and XLA regroup others, and which depends on the code around them."""
+    for step in graph.steps:
+        step.is_disguised = step.name == "mul" and step.outputs[0].aval.dtype.kind == "f"
+        for body in step.bodies:
+            _round_products(body)
 
 
 def _run(graph: Graph, zero: Array, *arguments: Array) -> list[Array]:
@@ -51,6 +61,8 @@ def _run(graph: Graph, zero: Array, *arguments: Array) -> list[Array]:
         results = _emit(step, zero, read(step.inputs))
         if step.name == "select_n" and step.outputs[0] in stored:
             results = [faster.blended(results[0], zero)]
+        elif step.is_disguised:
+            results = [faster.disguised(results[0], zero)]
         arrays.update(zip(step.outputs, results))
     return read(graph.outputs)
 

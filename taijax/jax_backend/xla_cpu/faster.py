@@ -58,10 +58,15 @@ def _any(mask: Array) -> Array:
 def blended(selected: Array, zero: Array) -> Array:
     """The result of a select, disguised. When one is stored over its own operand LLVM makes a masked
     store of it, which on AMD's processors takes several times as long as a blend and a plain store."""
-    if selected.size == 1 or selected.dtype.itemsize < 4:
-        return selected
-    bits = np.dtype(f"u{selected.dtype.itemsize}")
-    return (selected.view(bits) ^ zero.astype(bits)).view(selected.dtype)
+    return selected if selected.size == 1 else disguised(selected, zero)
+
+
+def disguised(array: Array, zero: Array) -> Array:
+    """The same bits, but the compilers cannot tell where they came from."""
+    if array.dtype.itemsize < 4:
+        return array
+    bits = np.dtype(f"u{array.dtype.itemsize}")
+    return lax.bitcast_convert_type(lax.bitcast_convert_type(array, bits) ^ zero.astype(bits), array.dtype)
 
 
 def replacement(step: Step) -> Callable[..., Array] | None:

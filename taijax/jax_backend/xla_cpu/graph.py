@@ -37,6 +37,7 @@ class Step:
     equation: Any = None
     bodies: list[Graph] = field(default_factory=list)
     """A stage's body, or a loop's test and body."""
+    is_disguised: bool = False
 
     def overwrites(self) -> list[int]:
         """The positions of the inputs that should be updated in place."""

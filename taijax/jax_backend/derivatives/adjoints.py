@@ -1,0 +1,121 @@
+"""The transposes of simple linear statements.
+
+A load becomes a sum, a sum becomes a load, and a store takes the adjoint and leaves zero.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from dataclasses import replace
+from typing import NamedTuple
+
+from taijax.ir import nodes as ir
+from taijax.ir.analysis import operands
+from taijax.jax_backend.derivatives.activity import Name, dependents
+from taijax.jax_backend.derivatives.footprint import Footprints
+from taijax.jax_backend.derivatives.replay import Replayer
+from taijax.jax_backend.routines import Stack
+
+_SINGULAR = frozenset({"div", "sqrt", "log", "pow", "powi", "asin", "acos"})
+
+
+class Adjoint(NamedTuple):
+    value: ir.Value
+    sources: tuple[ir.Value, ...]
+    """The adjoints of places and of selections that it comes from. If all are zero, nothing used its value."""
+
+
+def _fresh(value: ir.Value) -> Adjoint:
+    return Adjoint(value, (value,))
+
+
+class Adjoints(Replayer):
+    def __init__(self, footprints: Footprints, linear: set[Name]) -> None:
+        super().__init__(footprints, linear)
+        outline = self.outline
+        uses = ((s, value) for s in outline.order for value in operands(s) if value in linear)
+        self.crossing = {x for s, x in uses if outline.around[s] != outline.around[outline.definitions[x]]}
+        """The values that are used inside a branch or a loop. Their adjoints need locals."""
+        singular = [s for s in outline.order if isinstance(s, ir.Apply) and _may_be_infinite(s)]
+        self.unbounded = dependents(outline.block, singular)
+        self.cells: dict[Name, ir.Root] = {}
+        self.sums: dict[ir.Value, Adjoint] = {}
+
+    def open_cells(self, block: ir.Block) -> None:
+        for s in block:
+            name = s.var if isinstance(s, ir.Declare) else s
+            if isinstance(name, Stack) and name in self.linear:
+                self.cells[name] = self.emit(ir.Declare, replace(name), ir.Const(name.type.dtype, 0)).var
+            elif isinstance(name, ir.Var | ir.Value) and name in (self.crossing if name is s else self.linear):
+                self.cells[name] = self.declare("adjoint", self.zero(name.type))
+
+    def _place(self, place: ir.Place) -> ir.Place:
+        root = self.cells.get(place.root, place.root)
+        return ir.Place(root, self.renamed(place.index), self.renamed(place.component))
+
+    def _send(self, value: ir.Value, share: Adjoint) -> None:
+        if value in self.crossing:
+            self.emit(ir.Atomic, value.type, "add", ir.Place(self.cells[value]), share.value)
+        elif earlier := self.sums.get(value):
+            sources = tuple(dict.fromkeys(earlier.sources + share.sources))
+            self.sums[value] = Adjoint(self.apply("add", earlier.value, share.value), sources)
+        elif value in self.linear:
+            self.sums[value] = share
+
+    def transpose(self, s: ir.Statement, may_collide: bool) -> None:
+        match s:
+            case ir.Declare(value=ir.Compose() as tensor):
+                for part, at in zip(tensor.components, itertools.product(*map(range, tensor.type.shape))):
+                    self._send(part, _fresh(self.load(self.cells[s.var], *at)))
+            case ir.Declare() if s.value in self.linear:
+                self._send(s.value, _fresh(self.load(self.cells[s.var])))
+            case ir.Store() if may_collide:
+                place = self._place(s.place)
+                self._send(s.value, _fresh(self.emit(ir.Atomic, place.type, "exchange", place, self.zero(place.type))))
+            case ir.Store():
+                place = self._place(s.place)
+                self._send(s.value, _fresh(self.emit(ir.Load, place.type, place)))
+                self.emit(ir.Store, place, self.zero(place.type))
+            case ir.Atomic():
+                self._send(s.operand, _fresh(self.emit(ir.Load, s.type, self._place(s.place))))
+            case ir.Load() | ir.Apply():
+                total = _fresh(self.load(self.cells[s])) if s in self.crossing else self.sums.pop(s, None)
+                if total and isinstance(s, ir.Load):
+                    self.emit(ir.Atomic, s.type, "add", self._place(s.place), total.value)
+                elif total and isinstance(s, ir.Apply):
+                    for position in (k for k, operand in enumerate(s.operands) if operand in self.linear):
+                        self._send(s.operands[position], self._share(s, position, total))
+
+    def _share(self, s: ir.Apply, position: int, total: Adjoint) -> Adjoint:
+        match s.op, position:
+            case ("add" | "variation", _) | ("sub", 0):
+                return total
+            case "neg" | "sub", _:
+                return total._replace(value=self.apply("neg", total.value))
+            case "cast", _:
+                return total._replace(value=self.cast(total.value, s.operands[0].type.dtype))
+            case "select", _:
+                arms = [total.value if position == arm else self.zero(s.type) for arm in (1, 2)]
+                return _fresh(self.apply("select", self.name(s.operands[0]), *arms))
+            case "mul" | "scale", _:
+                return total._replace(
+                    value=self.apply("mul", total.value, self._slope(s.operands[1 - position], total))
+                )
+        raise TypeError(s)
+
+    def _slope(self, original: ir.Value, total: Adjoint) -> ir.Value:
+        """Where nothing used a value, as before a branch that was not taken, a slope that is not finite is dropped."""
+        slope: ir.Value = self.name(original)
+        if original not in self.unbounded:
+            return slope
+        is_used = [self.apply("ne", source, self.zero(source.type)) for source in total.sources]
+        is_finite = self.apply("lt", self.apply("abs", slope), ir.Const(slope.type, float("inf")))
+        stays = functools.reduce(functools.partial(self.apply, "or"), [*is_used, is_finite])
+        return self.apply("select", stays, slope, self.zero(slope.type))
+
+
+def _may_be_infinite(s: ir.Apply) -> bool:
+    """At ordinary operands."""
+    last = s.operands[-1]
+    return s.op in _SINGULAR and not (isinstance(last, ir.Const) and last.value > 0)
