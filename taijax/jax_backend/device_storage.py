@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +15,11 @@ from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.types.compound import Type
 
+if TYPE_CHECKING:
+    from taijax.jax_backend.xla_backend import XlaBackend
+
 _CHEAP_TO_COPY = 1 << 15  # scalars
+_CHEAP_TO_FILL, _FILLS_PER_COMPILATION = 1 << 18, 16
 _COPIES_PER_EDIT = 256  # Noting one edit takes as long as copying this many scalars.
 _LAUNCHES_PER_TRANSFER = 8  # `device_put` takes as long as handing a small host array to this many launches.
 
@@ -30,19 +33,19 @@ def _edited(plane: Array, index: tuple[Array, ...], values: Array) -> Array:
 _joined, _split = (jax.jit(method, static_argnums=0) for method in (Layout.join, Layout.columns))
 
 
-@functools.partial(jax.jit, donate_argnums=0, keep_unused=True)
-def _filled(planes: list[Array], values: list[Array]) -> list[Array]:
-    return [jnp.broadcast_to(value, plane.shape) for plane, value in zip(planes, values)]
-
-
 class DeviceStorage:
-    """Each plane is on the device, perhaps with a few edits noted beside it, or else on the host."""
+    """Each plane is on the device, perhaps with a few edits noted beside it, or else on the host.
 
-    def __init__(self, layout: Layout, device: Any) -> None:
-        self.layout, self.shape, self._device = layout, layout.shape, device
+    Every access from the host first lets the launches run that are waiting.
+    """
+
+    def __init__(self, layout: Layout, backend: XlaBackend) -> None:
+        self.layout, self.shape, self._device = layout, layout.shape, backend.device
+        self._backend, self._flush = backend, backend.queue.flush
         dtype = layout.element.dtype.numpy
         # A launch would narrow a 64-bit host array.
         self._travels_light = math.prod(layout.plane_shape) <= _CHEAP_TO_COPY and dtype.itemsize < 8
+        self._fills = 0
         self._edits: dict[int, dict[tuple[int, ...], Scalar]] = {}
         self._hold([np.zeros(layout.plane_shape, dtype) for _ in range(layout.plane_count)])
 
@@ -65,6 +68,7 @@ class DeviceStorage:
         return self._on_host[k]
 
     def read(self, index: tuple[int, ...], component: int) -> Scalar:
+        self._flush()
         k, at = self.layout.locate(index, component)
         if k in self._edits and at in self._edits[k]:
             return self._edits[k][at]
@@ -72,6 +76,7 @@ class DeviceStorage:
         return value
 
     def write(self, index: tuple[int, ...], component: int, value: Scalar) -> None:
+        self._flush()
         k, at = self.layout.locate(index, component)
         plane, self._launches_since_write = self._on_device[k], 0
         if plane is None or plane.size <= _CHEAP_TO_COPY + _COPIES_PER_EDIT * len(self._edits.get(k, ())):
@@ -80,24 +85,29 @@ class DeviceStorage:
             self._edits.setdefault(k, {})[at] = value
 
     def to_numpy(self) -> NDArray[Any]:
+        self._flush()
         planes = range(self.layout.plane_count)
         return self.layout.join([self._move_to_host(k) if k in self._edits else self._view(k) for k in planes])
 
     def from_numpy(self, array: NDArray[Any]) -> None:
+        self._flush()
         self._hold(self.layout.split(array))
 
     def fill(self, element: NDArray[Any]) -> None:
-        shares = self.layout.shares(element)
-        if self._travels_light or any(plane is None for plane in self._on_device):
-            return self._hold([np.full(self.layout.plane_shape, share) for share in shares])
-        self._on_host, self._edits = {}, {}
-        with jax.enable_x64(True), jax.ensure_compile_time_eval():
-            return self.replace(_filled(self._on_device, shares))
+        """A launch does it in place and keeps the queue going, but must be compiled."""
+        self._fills += 1
+        is_worth_it = self._fills > _FILLS_PER_COMPILATION or self.layout.size > _CHEAP_TO_FILL
+        if is_worth_it and not self.layout.is_stacked and all(plane is not None for plane in self._on_device):
+            return self._backend.fill(self, element)
+        self._flush()
+        return self._hold([np.full(self.layout.plane_shape, share) for share in self.layout.shares(element)])
 
     def to_jax(self) -> Array:
+        self._flush()
         return _joined(self.layout, self.planes())
 
     def from_jax(self, array: Array) -> None:
+        self._flush()
         self._edits = {}
         self.replace(_split(self.layout, jax.device_put(array, self._device)))
 

@@ -1,9 +1,10 @@
-"""One XLA program: a kernel traced for one set of shapes."""
+"""XLA programs that work on fields in place: the base of them, and one for a kernel and a set of shapes."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -19,6 +20,7 @@ from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.jax_backend.schedule import Planner
 from taijax.jax_backend.vectoriser import Outcome, Vectoriser
 from taijax.jax_backend.xla_cpu import tuned
+from taijax.limits import deeper_stack
 from taijax.types.scalar import i32
 
 if TYPE_CHECKING:
@@ -33,7 +35,103 @@ def compiler_options(fast_math: bool) -> dict[str, str | bool]:
     return options if fast_math else options | {"xla_disable_hlo_passes": "algsimp"}
 
 
-class Executable:
+class InPlace:
+    """It takes flat arguments, which dispatch fastest: u32 words, of which the first is zero, planes and fault words.
+
+    It gives the planes that it writes, any results, and the fault words.
+    """
+
+    backend: XlaBackend
+    name: str
+    layouts: list[Layout]
+    written: list[int]
+    word_count: int
+    is_repeatable: bool
+
+    @property
+    def reporters(self) -> list[Executable]:
+        """Those whose fault words it may set."""
+        raise NotImplementedError
+
+    def function(self, words: Array, planes: list[list[Array]]) -> list[Array]:
+        """With no tags. The fault words that it gives are its own alone."""
+        raise NotImplementedError
+
+    def _slots(self) -> list[Any]:
+        sharding = jax.sharding.SingleDeviceSharding(self.backend.device)
+        planes = [[(x.plane_shape, x.element.dtype.numpy)] * x.plane_count for x in self.layouts]
+        words, faults = ((self.word_count,), np.uint32), ((), np.int32)
+        return jax.tree.map(
+            lambda slot: jax.ShapeDtypeStruct(*slot, sharding=sharding),
+            [words, planes, faults],
+            is_leaf=lambda part: isinstance(part, tuple),
+        )  # type: ignore[no-any-return]
+
+    @cached_property
+    def traced(self) -> Any:
+        with jax.enable_x64(True), deeper_stack():
+            return jax.make_jaxpr(self.function)(*self._slots()[:2])
+
+    @cached_property
+    def compiled(self) -> Any:
+        traced, (words, planes, fault) = self.traced, self._slots()
+        inputs = [words, *itertools.chain(*planes)]
+        owners = [k for k, layout in enumerate(self.layouts) for _ in range(layout.plane_count)]
+        donated = [position for position, k in enumerate(owners, 1) if k in self.written]
+
+        def program(*arrays: Array) -> list[Array]:
+            given, earlier = arrays[: len(inputs)], arrays[len(inputs) :]
+            if self.backend.target.stages:
+                outputs = tuned(traced, self.is_repeatable)(given[0][0], *given)
+            else:
+                outputs = jaxpr_as_fun(traced)(*given)
+            first_word = len(outputs) - len(earlier)
+            return [*outputs[:first_word], *map(jax.lax.min, outputs[first_word:], earlier)]
+
+        program.__name__ = self.name
+        with jax.enable_x64(True), deeper_stack():
+            jitted = jax.jit(program, donate_argnums=donated, keep_unused=True)
+            lowered = jitted.lower(*inputs, *[fault] * len(self.reporters))
+            return lowered.compile(compiler_options(self.backend.fast_math))
+
+    @property
+    def is_compiled(self) -> bool:
+        return "compiled" in vars(self)
+
+    def dispatch(self, words: Array, storages: Sequence[Any], then: Callable[[], None] = lambda: None) -> list[Array]:
+        """Gives the results. `then` is called if it has run, and may be called twice."""
+        compiled, inputs = self.compiled, [words]
+        for storage in storages:
+            inputs += storage.planes()
+        for reporter in self.reporters:
+            inputs.append(reporter.fault_word)
+        # The inputs are donated, so Ctrl-C must not come between the call and the keeping of its outputs.
+        # It cannot interrupt C code: hence `extend`, and JAX's own C entry point once that exists.
+        landed: list[list[Array]] = []
+        try:
+            landed.extend(itertools.starmap(compiled._call or compiled, [inputs]))
+            return self._keep(landed[0], storages, then)
+        except KeyboardInterrupt:
+            for outputs in landed:
+                self._keep(outputs, storages, then)
+            raise
+
+    def _keep(self, outputs: list[Array], storages: Sequence[Any], then: Callable[[], None]) -> list[Array]:
+        """Hand the new planes to their owners."""
+        taken, first_word = 0, len(outputs) - len(self.reporters)
+        for k in self.written:
+            count = self.layouts[k].plane_count
+            storages[k].replace(outputs[taken : taken + count])
+            taken += count
+        for reporter, word in zip(self.reporters, outputs[first_word:]):
+            reporter.fault_word, self.backend.unchecked[reporter] = word, None
+        if outputs:
+            self.backend.running[self] = outputs[0]
+        then()
+        return outputs[taken:first_word]
+
+
+class Executable(InPlace):
     def __init__(self, backend: XlaBackend, kernel: ir.Kernel, planner: Planner, layouts: list[Layout]) -> None:
         self.backend, self.kernel, self.planner, self.layouts = backend, kernel, planner, layouts
         self.reports, self.fault_word = Reports(), NO_FAULT
@@ -41,62 +139,32 @@ class Executable:
             [x.type.dtype for x in kernel.arguments] + [i32 for x in layouts if x.is_padded], backend.device
         )
         effects = planner.effects(kernel.body)
-        self.talks = effects.talks
+        self.name, self.word_count, self.is_repeatable = kernel.name, self.packer.size, kernel.is_repeatable
+        self.talks, self.weight = effects.talks, effects.weight
         self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in effects.writes]
-        self.compiled = self._compile()
+        self.can_wait = not (self.talks or backend.debug or kernel.results)
+        """Nothing comes of a launch until the host looks at a field."""
 
     def pure(self, planes: Sequence[Sequence[Array]], arguments: Sequence[Array]) -> Outcome:
-        """The launch as a JAX function that gives the planes it writes. It has no tags, so it can be transformed."""
+        """The launch as a JAX function that gives the planes it writes."""
         engine = CpuEngine() if self.planner.target.stages else JaxEngine()
-        vectoriser = Vectoriser(engine, self.planner, self.reports, self.backend.debug)
+        vectoriser = Vectoriser(engine, self.planner, self.reports, self.backend.debug and self.kernel.is_checked)
         outcome = vectoriser.run(self.kernel, self.layouts, planes, arguments)
         return outcome._replace(planes=[outcome.planes[k] for k in self.written])
 
-    def _compile(self) -> Any:
-        """Takes flat arguments, which dispatch fastest: packed scalars, planes, and a fault word if one can be set."""
-        sharding = jax.sharding.SingleDeviceSharding(self.backend.device)
+    def function(self, words: Array, planes: list[list[Array]]) -> list[Array]:
+        outcome = self.pure(planes, self.packer.unpack(words))
+        return [*itertools.chain(*outcome.planes), *outcome.results, *[outcome.fault_word] * bool(self.reports.sites)]
 
-        def slot(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+    @cached_property
+    def reporters(self) -> list[Executable]:
+        return [self] if self.traced and self.reports.sites else []
 
-        planes = [[slot(x.plane_shape, x.element.dtype.numpy)] * x.plane_count for x in self.layouts]
-        packed = slot((self.packer.size,), np.uint32)
-        traced = jax.make_jaxpr(lambda words, planes: self.pure(planes, self.packer.unpack(words)))(packed, planes)
-        inputs = [packed, *itertools.chain(*planes)]
-        owners = [k for k, layout in enumerate(self.layouts) for _ in range(layout.plane_count)]
-        donated = [position for position, k in enumerate(owners, 1) if k in self.written]
-
-        def program(*arrays: Array) -> list[Array]:
-            given, earlier = arrays[: len(inputs)], arrays[len(inputs) :]
-            if self.planner.target.stages:
-                *outputs, word = tuned(traced, self.kernel.is_repeatable)(given[0][0], *given)
-            else:
-                *outputs, word = jaxpr_as_fun(traced)(*given)
-            return outputs + [jax.lax.min(word, other) for other in earlier]
-
-        program.__name__ = self.kernel.name
-        options = compiler_options(self.backend.fast_math)
-        word = [slot((), np.int32)] if self.reports.sites else []
-        return jax.jit(program, donate_argnums=donated, keep_unused=True).lower(*inputs, *word).compile(options)
-
-    def launch(self, arguments: Sequence[ir.Scalar], storages: Sequence[Any], wait: bool = False) -> list[ir.Scalar]:
-        backend, inputs = self.backend, [self.packer.pack(arguments)]
-        for storage in storages:
-            inputs += storage.planes()
-        if self.reports.sites:
-            inputs.append(self.fault_word)
-        # The inputs are donated, so Ctrl-C must not come between the call and the keeping of its outputs.
-        # It cannot interrupt C code: hence `extend`, and JAX's own C entry point once that exists.
-        landed: list[list[Array]] = []
-        try:
-            landed.extend(itertools.starmap(self.compiled._call or self.compiled, [inputs]))
-            results = self._keep(landed[0], storages)
-        except KeyboardInterrupt:
-            for outputs in landed:
-                self._keep(outputs, storages)
-            raise
-        if not (wait or self.talks or backend.debug or self.kernel.results):
-            return []
+    def launch(self, arguments: Sequence[ir.Scalar], storages: Sequence[Any]) -> list[ir.Scalar]:
+        """At once, and to the end."""
+        backend = self.backend
+        backend.queue.flush()
+        results = self.dispatch(self.packer.pack(arguments), storages)
         if self.talks:
             jax.effects_barrier()
         if self in backend.running:
@@ -104,19 +172,6 @@ class Executable:
         backend.check()
         self.reports.raise_failure()
         return [np.asarray(result).item() for result in results]
-
-    def _keep(self, outputs: list[Array], storages: Sequence[Any]) -> list[Array]:
-        """Hand the new planes to their owners, and give the kernel's results."""
-        taken = 0
-        for k in self.written:
-            count = self.layouts[k].plane_count
-            storages[k].replace(outputs[taken : taken + count])
-            taken += count
-        if self.reports.sites:
-            self.fault_word, self.backend.unchecked[self] = outputs[-1], None
-        if outputs:
-            self.backend.running[self] = outputs[0]
-        return outputs[taken : taken + len(self.kernel.results)]
 
     def raise_fault(self) -> None:
         word = np.asarray(self.fault_word).item()

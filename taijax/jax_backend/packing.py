@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend.lane_ops import Array
@@ -34,13 +35,17 @@ class Packer:
         self._last, self._repeats = b"", 0
         self._resident: Array = None
 
+    def rows(self, launches: Sequence[Sequence[ir.Scalar]]) -> NDArray[np.uint32]:
+        records = np.zeros(len(launches), self._record)
+        if self._types and launches:
+            records[:] = list(map(tuple, launches))
+        return records.view(np.uint32).reshape(-1, self.size)
+
     def pack(self, values: Sequence[ir.Scalar]) -> Array:
         """Arguments that keep coming back stay on the device."""
         if not values and self._resident is not None:
             return self._resident
-        record = np.zeros(1, self._record)
-        record[0] = tuple(values)
-        words = record.view(np.uint32)
+        words = self.rows([values])[0]
         if (key := words.tobytes()) != self._last:
             self._last, self._repeats, self._resident = key, 0, None
         self._repeats += 1

@@ -9,16 +9,19 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
+from taijax.ir.library import filler
 from taijax.jax_backend.derivatives.launching import Differentiating
 from taijax.jax_backend.device_storage import BorrowedArray, DeviceStorage
-from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.executable import Executable, InPlace
 from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.launch_queue import LaunchQueue
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.preparing import prepared
+from taijax.jax_backend.rolled import Member
 from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Schedule
-from taijax.limits import deeper_stack
 from taijax.types.compound import Type
 
 _SHAPES_BEFORE_PADDING = 3
@@ -38,13 +41,23 @@ class XlaBackend(Differentiating):
         self.is_accelerator = not self.target.stages
         self.unchecked: dict[Executable, None] = {}
         """The programs whose fault word may have been set since the host last looked."""
-        self.running: dict[Executable, Array] = {}
+        self.queue = LaunchQueue()
+        self.running: dict[InPlace, Array] = {}
         """An output of each program's latest launch."""
         self._launchers: weakref.WeakValueDictionary[ir.Kernel, Launcher] = weakref.WeakValueDictionary()
         """A launch that is differentiated is often the ordinary one."""
+        self._fillers: dict[tuple[Type, int], Launcher] = {}
 
     def allocate(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
-        return DeviceStorage(Layout.for_field(shape, element), self.device)
+        self.queue.flush()  # It may be keeping others alive that the program has let go.
+        return DeviceStorage(Layout.for_field(shape, element), self)
+
+    def fill(self, storage: DeviceStorage, element: NDArray[Any]) -> None:
+        """As a launch."""
+        kind, rank = key = storage.layout.element, len(storage.shape)
+        if key not in self._fillers:
+            self._fillers[key] = self.compile(filler(kind, rank))
+        self._fillers[key](element.ravel().tolist(), [storage])
 
     def compile(self, kernel: ir.Kernel) -> Launcher:
         if kernel not in self._launchers:
@@ -53,12 +66,14 @@ class XlaBackend(Differentiating):
         return self._launchers[kernel]
 
     def check(self) -> None:
+        self.queue.flush()
         while self.unchecked:
             executable = next(iter(self.unchecked))
             del self.unchecked[executable]
             executable.raise_fault()
 
     def sync(self) -> None:
+        self.queue.flush()
         running, self.running = self.running, {}
         for output in running.values():
             if not output.is_deleted():  # If it is, a later launch took it over and is waited for instead.
@@ -76,7 +91,11 @@ class Launcher:
     def __call__(self, arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
         key: Hashable = tuple([m.shape for m in memory])
         if set(map(type, memory)) <= {DeviceStorage}:
-            return (self.executables.get(key) or self.add(key, memory)).launch(arguments, memory)
+            executable = self.executables.get(key) or self.add(key, memory)
+            if not executable.can_wait:
+                return executable.launch(arguments, memory)
+            self.backend.queue.add(Member(executable, tuple(memory)), arguments)
+            return []
         # Arrays whose length keeps changing are padded, or every launch would compile.
         pads = key not in self.executables and len(self.executables) >= _SHAPES_BEFORE_PADDING
         storages = [
@@ -87,9 +106,8 @@ class Launcher:
             key = tuple(storage.layout for storage in storages)
             arguments = [*arguments, *(len(m) for m, s in zip(memory, storages) if s.layout.is_padded)]
         with jax.enable_x64(True):  # We wait because the caller may change the arrays as soon as we return.
-            return (self.executables.get(key) or self.add(key, storages)).launch(arguments, storages, wait=True)
+            return (self.executables.get(key) or self.add(key, storages)).launch(arguments, storages)
 
     def add(self, key: Hashable, storages: Sequence[Any]) -> Executable:
-        with jax.enable_x64(True), deeper_stack():
-            self.executables[key] = Executable(self.backend, self.kernel, self.planner, [s.layout for s in storages])
+        self.executables[key] = Executable(self.backend, self.kernel, self.planner, [s.layout for s in storages])
         return self.executables[key]
