@@ -158,8 +158,7 @@ def nbody(ti, n):
     return attract, force.to_numpy
 
 
-@workload(small=2048, large=65536)
-def mpm(ti, n):
+def material_points(ti, n):
     """Elastic material point method: SVD, scatter-add to a grid, gather back."""
     cells = 32 if n < 10_000 else 256
     dx, dt = 1 / cells, 2e-5
@@ -216,6 +215,13 @@ def mpm(ti, n):
                 C += 4 / dx * g.outer_product(o - f)
             v[p], affine[p] = u, C
             x[p] += dt * u
+
+    return substep, v
+
+
+@workload(small=2048, large=65536)
+def mpm(ti, n):
+    substep, v = material_points(ti, n)
 
     def step():
         for _ in range(10):

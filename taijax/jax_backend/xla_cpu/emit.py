@@ -32,7 +32,8 @@ def tuned(closed_jaxpr: Any, is_repeatable: bool) -> Callable[..., list[Array]]:
 def tuned_anywhere(closed_jaxpr: Any, is_repeatable: bool) -> Callable[..., list[Array]]:
     """The same, for a launch within a larger program, which has no argument to take the zero from."""
     function = tuned(closed_jaxpr, is_repeatable)
-    return lambda *arrays: function(*tags.fence(np.uint32(0)), *arrays)
+    # XLA evaluates a fence of constants, but not a barrier, and does no more of that once it has removed barriers.
+    return lambda *arrays: function(*tags.fence(lax.optimization_barrier(np.uint32(0))), *arrays)
 
 
 def _add_fences(graph: Graph) -> None:
