@@ -200,7 +200,9 @@ def ratios(name, size):
     start, loss = made.parameter.to_jax(), as_function(ti, made)
     traced = [milliseconds(lambda f=f: f(start).block_until_ready()) for f in (jax.jit(loss), jax.jit(jax.grad(loss)))]
     gradient, _ = taped(lambda *_: made)(ti, None)
-    launched = [milliseconds(lambda f=f: (f(), ti.sync())) for f in (lambda: (made.reset(), made.run(in_turn)), gradient)]
+    launched = [
+        milliseconds(lambda f=f: (f(), ti.sync())) for f in (lambda: (made.reset(), made.run(in_turn)), gradient)
+    ]
     cells = (f"{forward:9.2f} {both:9.2f} {both / forward:6.1f}" for forward, both in (launched, traced))
     print(f"{name + ' ' + size:16}", *cells, flush=True)
 

@@ -10,8 +10,8 @@ from taijax.runtime.gradients import reader
 from taijax.runtime.launch import Call, Code
 from taijax.runtime.memory import Memory
 
-_MOST_BITS = 1 << 16
-_MOST_REMEMBERED = 1 << 16
+_MOST_BITS = 1 << 14
+_MOST_REMEMBERED = 1 << 14
 
 Masks = tuple[int, ...]
 """A box, as a set of bits along each axis. On a very long one, neighbours share a bit."""
@@ -35,7 +35,7 @@ class Locator:
         self.regions = regions
         self.remembered: dict[tuple[object, ...], list[Part]] = {}
 
-    def __call__(self, call: Call) -> list[Part]:
+    def parts(self, call: Call) -> list[Part]:
         key = tuple([call.scalars[k] for k in self.regions.positions])
         if (parts := self.remembered.get(key)) is None:
             found = self.regions.at(call.scalars, reader(call))
@@ -43,10 +43,6 @@ class Locator:
             if not self.regions.reads_memory and len(self.remembered) < _MOST_REMEMBERED:
                 self.remembered[key] = parts
         return parts
-
-
-def locate(call: Call, regions: Regions) -> list[Part]:
-    return call.code.made(Locator, regions)(call)
 
 
 class Coverage(dict[Memory, Masks]):

@@ -51,12 +51,11 @@ class FwdMode(Scope):
         self.param.dual.fill(0)
 
     def launch(self, call: Call) -> Sequence[Scalar]:
-        if self.is_muted:
+        if self.is_muted or not (duals := differentiated(call, "dual")):
             return call.run()
         self._touched.update(call.memories)
-        duals = differentiated(call, "dual")
         results, record = duals.derivatives.launch(call.scalars, call.storages_to_write())
-        duals.derivatives.push(record, call.scalars, call.storages(), duals.storages_to_write())
+        duals.push(call, record)
         return results
 
     def _dual_to_clear(self, memory: Memory) -> Memory | None:

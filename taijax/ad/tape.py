@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
-from taijax.ad.coverage import Coverage, locate, masks_of
+from taijax.ad.coverage import Coverage, Locator, masks_of
 from taijax.ad.rehearsal import Rehearsal
 from taijax.ad.scope import Scope, clear_companions, fill
 from taijax.ad.snapshot import Snapshot
@@ -44,6 +44,7 @@ class Tape(Scope):
         self._validator = Validator() if validation and program.current().config.debug else None
         self._rehearsal: Rehearsal | None = None
         self._way_back: list[Callable[[], None]] | None = None
+        self._habits: dict[Hashable, _Habits] = {}
         self._reread = Coverage()
         self._touched, self._unexamined = Coverage(), list[Call]()
         self._final: dict[Memory, Snapshot] = {}
@@ -80,6 +81,7 @@ class Tape(Scope):
             while steps:
                 steps.pop()()
         finally:
+            self._habits, self._unexamined = {}, []
             while self._final:
                 self._final.popitem()[1].restore()
         if self._rehearsal:
@@ -104,23 +106,21 @@ class Tape(Scope):
     def launch(self, call: Call) -> Sequence[Scalar]:
         if self._rehearsal and not self.is_muted:
             self._rehearsal.note(call.run)
-        if any(call.memories[k] in self._reread for k in call.code.written):
-            for part in locate(call, call.code.made(usage, call.shapes).written):
-                if self._reread.meets(call.memories[part.buffer], part.masks):
-                    self._keep(call.memories[part.buffer], part.ranges)
-        self._unexamined.append(call)
-        if self.is_muted:
-            return call.run()
-        if self._validator:
+        if self._validator and not self.is_muted:
             call = self._validator.checking(call)
-        gradients = differentiated(call, "grad")
-        if not gradients.companions:
+        key, memories, reread = (call.code, call.constant, *call.memories), call.memories, self._reread
+        habits = self._habits.get(key) or self._habits.setdefault(key, _Habits(call))
+        if not reread.keys().isdisjoint(habits.written):
+            for k, ranges, masks in habits.writes.parts(call):
+                if reread.meets(memories[k], masks):
+                    self._keep(memories[k], ranges)
+        self._unexamined.append(call)
+        if self.is_muted or not (gradients := habits.gradients):
             return call.run()
-        if rereads := gradients.derivatives.rereads:
-            for part in locate(call, rereads):
-                self._reread.add(call.memories[part.buffer], part.masks)
+        for k, _, masks in habits.rereads.parts(call) if habits.rereads else ():
+            reread.add(memories[k], masks)
         results, record = gradients.derivatives.launch(call.scalars, call.storages_to_write())
-        self._on_the_way_back(_pull, call, gradients, record)
+        self._on_the_way_back(gradients.pull, call, record)
         return results
 
     def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
@@ -163,14 +163,31 @@ class Tape(Scope):
         while self._unexamined:
             call = self._unexamined.pop()
             touched = call.code.made(usage, call.shapes).touched
-            for part in locate(call, touched):
+            for part in call.code.made(Locator, touched).parts(call):
                 whole = masks_of(list(map(range, shape := call.memories[part.buffer].shape)), shape)
                 self._touched.add(call.memories[part.buffer], whole if touched.reads_memory else part.masks)
         return self._touched
 
 
-def _pull(call: Call, gradients: Differentiated, record: Any) -> None:
-    gradients.derivatives.pull(record, call.scalars, call.storages(), gradients.storages_to_write())
+class _Habits:
+    """What is the same in all launches of one kernel on the same memories. Each part is worked out if it is needed."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.written = call, [call.memories[k] for k in call.code.written]
+
+    @functools.cached_property
+    def writes(self) -> Locator:
+        code = self.call.code
+        return code.made(Locator, code.made(usage, self.call.shapes).written)
+
+    @functools.cached_property
+    def gradients(self) -> Differentiated | None:
+        return differentiated(self.call, "grad")
+
+    @functools.cached_property
+    def rereads(self) -> Locator | None:
+        regions = self.gradients and self.gradients.derivatives.rereads
+        return self.call.code.made(Locator, regions) if regions else None
 
 
 def _memory_of_loss(loss: Any) -> Memory:

@@ -35,16 +35,15 @@ class LaunchQueue:
         rolled = self._rolled_for(Counter([member for member, _ in waiting[self._done :]]))
         positions = rolled.members() if rolled else {}
         while (start := self._done) < len(waiting):
-            member, arguments = waiting[start]
-            end = start
+            ((executable, storages), arguments), end = waiting[start], start
             while end < len(waiting) and waiting[end][0] in positions:
                 end += 1
-            if rolled and end - start > member.executable.is_compiled:
+            if rolled and end - start > executable.is_compiled:
                 words, count = rolled.table([(positions[member], scalars) for member, scalars in waiting[start:end]])
                 rolled.dispatch(words, rolled.storages(), functools.partial(self._reach, start + count))
             else:
-                words = member.executable.packer.pack(arguments)
-                member.executable.dispatch(words, member.storages, functools.partial(self._reach, start + 1))
+                words = executable.packer.pack(arguments)
+                executable.dispatch(words, storages, functools.partial(self._reach, start + 1))
         self._waiting, self._done = [], 0
 
     def _reach(self, done: int) -> None:
@@ -53,7 +52,7 @@ class LaunchQueue:
     def _rolled_for(self, counts: Counter[Member]) -> Rolled | None:
         """One for the members that come often, or else for some that have not been compiled by themselves."""
         frequent = [member for member, count in counts.items() if count >= _FREQUENT]
-        if not frequent and all(member.executable.is_compiled for member in counts):
+        if not frequent and all(executable.is_compiled for executable, _ in counts):
             return None
         self._rolled = [rolled for rolled in self._rolled if None not in rolled.storages()][-_MOST_ROLLED:]
         shares = {x: sum(counts[member] for member in x.members()) for x in self._rolled}
@@ -69,7 +68,7 @@ class LaunchQueue:
     def _price(self, members: Sequence[Member]) -> int:
         """A kernel's first compilation is free, since it would be needed anyway."""
         paid = {executable for rolled in self._rolled for executable in rolled.executables}
-        uses = Counter(member.executable for member in members)
+        uses = Counter(executable for executable, _ in members)
         return sum(
             (count - (not x.is_compiled and x not in paid)) * (_LAUNCHES_PER_MEMBER + _LAUNCHES_PER_WEIGHT * x.weight)
             for x, count in uses.items()

@@ -16,7 +16,8 @@ NO_FAULT = np.int32(np.iinfo(np.int32).max)
 
 
 class Reports:
-    def __init__(self) -> None:
+    def __init__(self, hint: str = 'ti.init(backend="ref") names the iteration') -> None:
+        self.hint = hint
         self.sites: dict[tuple[str, Span], int] = {}
         self.has_assertions = False
         self._heard: list[tuple[int, ir.Print | ir.Fail, str]] = []
@@ -29,7 +30,7 @@ class Reports:
         if word != NO_FAULT:
             self._failure = None  # The fault is its likely cause.
             cause, span = list(self.sites)[word]
-            raise UndefinedBehaviour(f'{cause}; ti.init(backend="ref") names the iteration', span)
+            raise UndefinedBehaviour(f"{cause}; {self.hint}", span)
 
     def hear(self, statement: ir.Print | ir.Fail, mask: NDArray[Any], *values: NDArray[Any]) -> None:
         """One message for each active lane. `mask` has the tile's shape."""

@@ -7,7 +7,7 @@ import itertools
 import weakref
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -24,12 +24,8 @@ from taijax.jax_backend.reports import NO_FAULT
 ROWS = 256
 _HEADER = 2  # The word of zero, and the number of rows.
 
-
-class Member(NamedTuple):
-    """Launches that differ only in their scalar arguments."""
-
-    executable: Executable
-    storages: tuple[Any, ...]
+Member: TypeAlias = tuple[Executable, tuple[Any, ...]]
+"""Launches that differ only in their scalar arguments: an executable and its storages."""
 
 
 class Rolled(InPlace):
@@ -41,10 +37,10 @@ class Rolled(InPlace):
     name = "rolled"
 
     def __init__(self, members: Sequence[Member]) -> None:
-        self.executables = [member.executable for member in members]
+        self.executables = [executable for executable, _ in members]
         self.backend = self.executables[0].backend
-        storages = list(dict.fromkeys(storage for member in members for storage in member.storages))
-        self.wiring = [list(map(storages.index, member.storages)) for member in members]
+        storages = list(dict.fromkeys(storage for _, some in members for storage in some))
+        self.wiring = [list(map(storages.index, some)) for _, some in members]
         self._storages, self.layouts = list(map(weakref.ref, storages)), [storage.layout for storage in storages]
         self.written = sorted({wires[k] for x, wires in zip(self.executables, self.wiring) for k in x.written})
         self.starts = [0, *itertools.accumulate(x.word_count for x in self.executables)]
@@ -58,7 +54,7 @@ class Rolled(InPlace):
     def members(self) -> dict[Member, int]:
         storages = self.storages()
         wired = (tuple(storages[k] for k in wires) for wires in self.wiring)
-        return {member: position for position, member in enumerate(map(Member, self.executables, wired))}
+        return {member: position for position, member in enumerate(zip(self.executables, wired))}
 
     @cached_property
     def reporters(self) -> list[Executable]:

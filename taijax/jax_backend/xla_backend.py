@@ -20,11 +20,11 @@ from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.launch_queue import LaunchQueue
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.preparing import prepared
-from taijax.jax_backend.rolled import Member
 from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Schedule
 from taijax.types.compound import Type
 
 _SHAPES_BEFORE_PADDING = 3
+_ONLY_STORAGES = frozenset({DeviceStorage})
 
 
 def find_device(platform: str) -> Any | None:
@@ -51,6 +51,11 @@ class XlaBackend(Differentiating):
     def allocate(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
         self.queue.flush()  # It may be keeping others alive that the program has let go.
         return DeviceStorage(Layout.for_field(shape, element), self)
+
+    def allocate_scratch(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
+        storage = self.allocate(shape, element)
+        storage.clear_on_device()
+        return storage
 
     def fill(self, storage: DeviceStorage, element: NDArray[Any]) -> None:
         """As a launch."""
@@ -90,11 +95,11 @@ class Launcher:
 
     def __call__(self, arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
         key: Hashable = tuple([m.shape for m in memory])
-        if set(map(type, memory)) <= {DeviceStorage}:
+        if _ONLY_STORAGES.issuperset(map(type, memory)):
             executable = self.executables.get(key) or self.add(key, memory)
             if not executable.can_wait:
                 return executable.launch(arguments, memory)
-            self.backend.queue.add(Member(executable, tuple(memory)), arguments)
+            self.backend.queue.add((executable, tuple(memory)), arguments)
             return []
         # Arrays whose length keeps changing are padded, or every launch would compile.
         pads = key not in self.executables and len(self.executables) >= _SHAPES_BEFORE_PADDING

@@ -23,7 +23,13 @@ class Differentiated(NamedTuple):
     derivatives: Derivatives
     companions: list[Memory]
 
-    def storages_to_write(self) -> list[Any]:
+    def push(self, call: Call, record: Any) -> None:
+        self.derivatives.push(record, call.scalars, call.storages(), self._to_write())
+
+    def pull(self, call: Call, record: Any) -> None:
+        self.derivatives.pull(record, call.scalars, call.storages(), self._to_write())
+
+    def _to_write(self) -> list[Any]:
         for companion in self.companions:
             companion.version += 1
         return [companion.for_launch for companion in self.companions]
@@ -59,9 +65,11 @@ def lend_gradient(memory: Memory) -> None:
         )
 
 
-def differentiated(call: Call, role: str) -> Differentiated:
+def differentiated(call: Call, role: str) -> Differentiated | None:
     """For a launch that leaves a record. What changes unseen, or while derivatives are taken, goes into that."""
     active, memories = _active(call, role), call.memories
+    if not active:
+        return None
     volatile = tuple([k for k, m in enumerate(memories) if m.is_companion or isinstance(m.for_launch, np.ndarray)])
     derivatives = call.code.made(_derivatives, call.shapes, active, volatile)
     return Differentiated(derivatives, [memories[k].companions[role] for k in active])
@@ -116,4 +124,4 @@ def pull_as_found(call: Call) -> None:
     if any(call.memories[k] in gradients.companions for k in found.needed):
         raise TaichiRuntimeError(f"the gradient of {call.code.kernel.name} depends on a .grad that it would change")
     found.require_intact(call)
-    gradients.derivatives.pull(None, call.scalars, call.storages(), gradients.storages_to_write())
+    gradients.pull(call, None)

@@ -15,6 +15,7 @@ from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.runtime.foreign import is_traced
 from taijax.runtime.memory import Position
+from taijax.types.scalar import ScalarType
 
 
 def captured(layout: Layout, contents: NDArray[Any]) -> list[NDArray[Any]]:
@@ -31,6 +32,11 @@ def as_jax(plane: Array) -> Array:
     if isinstance(plane, np.ndarray) and plane.size > 1 and not any(plane.strides):
         return jnp.full(plane.shape, plane.flat[0])
     return jnp.asarray(plane)
+
+
+def as_scalar(value: Any, dtype: ScalarType) -> Array:
+    """Needs `enable_x64`."""
+    return value.astype(dtype.numpy) if is_traced(value) else jnp.asarray(dtype.numpy.type(value))
 
 
 def _around(plane: Array, at: Position) -> list[Array]:
@@ -57,7 +63,7 @@ class TracedStorage:
         with jax.enable_x64(True):
             if is_traced(value) or is_traced(planes[k]):
                 before, _, after = _around(as_jax(planes[k]), at)
-                new = jnp.asarray(value).astype(self.dtype).reshape(1)
+                new = as_scalar(value, self.layout.element.dtype).reshape(1)
                 planes[k] = jnp.concatenate([before, new, after]).reshape(planes[k].shape)
             else:
                 planes[k] = np.array(planes[k])

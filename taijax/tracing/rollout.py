@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -15,12 +15,13 @@ from jax.extend import core
 from taijax.jax_backend.lane_ops import Array
 from taijax.runtime.foreign import is_traced
 
+T = TypeVar("T")
 State = list[Array]
 
 _MOST_REMEMBERED = 32
 
 
-def segment_length(steps: int, state: int, per_step: int) -> int:
+def _segment_length(steps: int, state: int, per_step: int) -> int:
     """The way back holds a `state` for each segment, and what each step of one segment logs. This balances the two.
 
     When fields hold the whole run, there are only a few segments or one, and time and memory stay linear.
@@ -70,12 +71,17 @@ class Rollouts:
     def __init__(self) -> None:
         self._compiled: dict[Hashable, Callable[..., State]] = {}
 
-    def run(self, closed: Any, steps: Any, length: int, state: State) -> State:
+    def run(self, step: Callable[[T], T], steps: Any, initial: T, logged_per_step: int) -> tuple[T, int]:
+        """Gives the last state, and how many steps' logs the way back holds at once."""
+        state, tree = jax.tree.flatten(initial)
+        closed = jax.make_jaxpr(lambda *flat: jax.tree.leaves(step(tree.unflatten(flat))))(*state)
         if is_traced(steps):
-            return lax.fori_loop(0, steps, lambda _, state: _step(closed.jaxpr, closed.consts, state), state)  # type: ignore[no-any-return]
+            state = lax.fori_loop(0, steps, lambda _, state: _step(closed.jaxpr, closed.consts, state), state)
+            return tree.unflatten(state), 0
+        length = _segment_length(steps, sum(x.size * x.dtype.itemsize for x in state), logged_per_step)
         key = _structure(closed.jaxpr), steps, length
         rollout = self._compiled.pop(key, None) or jax.jit(functools.partial(_roll, closed.jaxpr, steps, length))
         self._compiled[key] = rollout
         if len(self._compiled) > _MOST_REMEMBERED:
             del self._compiled[next(iter(self._compiled))]
-        return rollout(closed.consts, state)
+        return tree.unflatten(rollout(closed.consts, state)), length

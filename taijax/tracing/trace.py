@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,52 +15,35 @@ import numpy as np
 from jax.extend import core
 
 from taijax.errors import TaichiRuntimeError, TaichiRuntimeTypeError, TaichiValueError
-from taijax.ir.detaching import detached
-from taijax.jax_backend.derivatives.regions import Usage
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.runtime.foreign import is_traced
-from taijax.runtime.launch import Call, Code
+from taijax.runtime.launch import Call
 from taijax.runtime.memory import Memory, Position, Session
 from taijax.runtime.program import Program
-from taijax.tracing.boxing import boxed
 from taijax.tracing.guard import Capture, guard
-from taijax.tracing.operation import Form, Operation
-from taijax.tracing.planes import TracedStorage, as_jax, blank, captured
+from taijax.tracing.plan import Plan
+from taijax.tracing.planes import TracedStorage, as_jax, as_scalar, blank, captured
 from taijax.tracing.primitive import launch
-from taijax.tracing.rollout import Rollouts, segment_length
+from taijax.tracing.rollout import Rollouts
 from taijax.types.scalar import u32
+
+_HINT = 'launched outside a functional function, with ti.init(backend="ref"), it names the iteration'
 
 
 class _Shared:
     """Between all the traces of a program."""
 
     def __init__(self, running: Program) -> None:
-        self.backend, self.reports, self.rollouts = running.jax_backend, Reports(), Rollouts()
+        self.backend, self.reports, self.rollouts = running.jax_backend, Reports(_HINT), Rollouts()
 
 
-class _Plan:
-    """How to bind the launches of one kernel, for given layouts."""
-
-    def __init__(self, code: Code, shared: _Shared, layouts: tuple[Layout, ...], is_constant: bool) -> None:
-        kernel = boxed(code.kernel)
-        if is_constant:
-            kernel = detached(kernel, [(kernel.body, kernel.buffers)])
-        first, last = len(layouts), len(layouts) + len(code.kernel.arguments)
-        self.buffers, self.arguments, self.results = (
-            kernel.buffers[a:b] for a, b in [(0, first), (first, last), (last, None)]
-        )
-        scalars = (Layout.for_field((), buffer.type) for buffer in kernel.buffers[first:])
-        form = Form(kernel, dict(zip(kernel.buffers, (*layouts, *scalars))), shared.backend, shared.reports)
-        usage = Usage(kernel, form.shapes)
-        touched = {x: usage.touched.scalars(x) for x in self.buffers}
-        # A small part of a float buffer is handed on even if it is only read. Its adjoint is then updated in place.
-        is_sliced = {x: x.type.dtype.is_float and 0 < 2 * touched[x] <= form.layouts[x].size for x in self.buffers}
-        outputs = tuple(x for x in self.buffers if x in form.effects.writes or is_sliced[x])
-        inputs = tuple(x for x in self.buffers if not usage.defines(x))
-        self.operation = Operation(form, inputs + self.arguments, outputs + self.results)
-        self.logged_bytes = sum(touched[x] * x.type.dtype.numpy.itemsize for x in self.buffers)
+class _LoopState(NamedTuple):
+    number: Array
+    word: Array
+    draws: Array
+    planes: list[list[Array]]
 
 
 def _layout(memory: Memory) -> Layout:
@@ -79,7 +63,9 @@ class Trace(Session):
         self.word: Array = NO_FAULT
         self.level: object = None
         """JAX's trace, where the innermost functional function or loop body began."""
-        self.logged_bytes, self.is_muted = 0, False
+        self.bytes_read: Counter[Memory] = Counter()
+        """What a gradient would have to log, if the memory changes."""
+        self.is_muted = False
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -90,6 +76,13 @@ class Trace(Session):
             yield
         finally:
             self.planes, self.word, self.level, self.running.random_launches = outer
+
+    @contextmanager
+    def checked_scope(self) -> Iterator[None]:
+        with self.scope():
+            yield
+            if self.captures or self.word is not NO_FAULT:
+                guard(self.word, (capture for capture, _ in self.captures.values()), self.shared.reports)
 
     def get(self, memory: Memory) -> list[Array]:
         if memory in self.planes:
@@ -131,21 +124,22 @@ class Trace(Session):
             self.is_muted = was_muted
 
     def launch(self, call: Call) -> Sequence[Array]:
+        if not call.code.written and core.get_opaque_trace_state() != self.level:
+            with self.checked_scope():
+                return self.launch(call)
         self._require_own_level()
         if any(call.memories[k].storage is None for k in call.code.written):
             raise TaichiValueError(
-                f"{call.code.kernel.name} writes to an array that it was lent, which a functional function cannot; use a ti.ndarray"
+                f"{call.code.kernel.name} writes to an array argument, which a functional function cannot undo; "
+                "pass a ti.ndarray"
             )
         layouts = tuple(
             _layout(memory) if memory.storage else Layout.of_array(memory.for_launch, buffer.type)
             for buffer, memory in zip(call.code.kernel.buffers, call.memories)
         )
-        plan = call.code.made(_Plan, self.shared, layouts, self.is_muted)
+        plan = call.code.made(Plan, self.shared.backend, self.shared.reports, layouts, self.is_muted)
         with jax.enable_x64(True):
-            planes = {
-                x: [jnp.asarray(value if is_traced(value) else x.type.dtype.numpy.type(value), x.type.dtype.numpy)]
-                for x, value in zip(plan.arguments, call.scalars)
-            }
+            planes = {x: [as_scalar(value, x.type.dtype)] for x, value in zip(plan.arguments, call.scalars)}
             for buffer, memory, layout in zip(plan.buffers, call.memories, layouts):
                 if memory.storage is None:
                     planes[buffer] = [jnp.array(memory.for_launch).reshape(layout.plane_shape)]
@@ -154,7 +148,7 @@ class Trace(Session):
         outputs, word = launch(plan.operation, planes)
         self.planes.update((m, outputs[x]) for x, m in zip(plan.buffers, call.memories) if x in outputs and m.storage)
         self.word = word if self.word is NO_FAULT else jax.lax.min(self.word, word)
-        self.logged_bytes += plan.logged_bytes
+        self.bytes_read.update(dict(zip(call.memories, plan.bytes_read)))
         return [outputs[result][0] for result in plan.results]
 
     def repeat(self, count: Any, body: Callable[[Any], None]) -> None:
@@ -163,39 +157,17 @@ class Trace(Session):
             raise TaichiRuntimeTypeError(f"ti.repeat takes a whole number of steps, not {count!r}")
         if not is_traced(count) and (count := operator.index(count)) <= 0:
             return
-        before = self.logged_bytes
+        earlier, self.bytes_read = self.bytes_read, Counter()
         carried, is_random = self._rehearse(body)
-        per_step = self.logged_bytes - before
-        # One that is not captured is set before it is read, so it needs no contents unless there may be no step.
-        is_blank = {m: not (m in self.planes or m in self.captures or is_traced(count)) for m in carried}
-        planes = [blank(_layout(m)) if is_blank[m] else self.get(m) for m in carried]
-        draws = self.running.random_launches
-        is_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
-
-        def step(state: Any) -> Any:
-            number, word, draws, planes = state
-            with self.scope(), jax.enable_x64(is_x64):
-                self.planes.update(zip(carried, planes))
-                self.word, self.running.random_launches = word, draws
-                body(number)
-                with jax.enable_x64(True):
-                    changed = [list(map(as_jax, self.planes[memory])) for memory in carried]
-                return number + 1, self.word, self.running.random_launches, changed
-
+        per_step = Counter({memory: self.bytes_read[memory] for memory in carried})
+        step, is_x64 = functools.partial(self._step, body, carried), jax.enable_x64.value
         with jax.enable_x64(True):
-            initial = np.int32(0), self.word, np.uint32(u32.wrap(draws)) if isinstance(draws, int) else draws, planes
-            state, tree = jax.tree.flatten(jax.tree.map(as_jax, initial))
-            closed = jax.make_jaxpr(lambda *flat: jax.tree.leaves(step(tree.unflatten(flat))))(*state)
-            length = (
-                0
-                if is_traced(count)
-                else segment_length(count, sum(x.size * x.dtype.itemsize for x in state), per_step)
-            )
-            _, self.word, draws, planes = tree.unflatten(self.shared.rollouts.run(closed, count, length, state))
-        self.planes.update(zip(carried, planes))
+            state = self._initial_state(carried, may_be_empty=is_traced(count))
+            state, length = self.shared.rollouts.run(functools.partial(step, is_x64), count, state, per_step.total())
+        self.word, self.planes = state.word, self.planes | dict(zip(carried, state.planes))
         if is_random:
-            self.running.random_launches = draws
-        self.logged_bytes = before + length * per_step
+            self.running.random_launches = state.draws
+        self.bytes_read = earlier + Counter({memory: length * size for memory, size in per_step.items()})
 
     def _rehearse(self, body: Callable[[Any], None]) -> tuple[list[Memory], bool]:
         """The memories that the body sets, and whether it draws random numbers."""
@@ -211,6 +183,24 @@ class Trace(Session):
         jax.eval_shape(once, np.int32(0))
         return found[0], found[1]
 
+    def _initial_state(self, carried: list[Memory], may_be_empty: bool) -> _LoopState:
+        """A memory that the rehearsal did not capture is set before it is read, and needs no contents."""
+        known = (may_be_empty or memory in self.planes or memory in self.captures for memory in carried)
+        planes = [self.get(memory) if is_known else blank(_layout(memory)) for memory, is_known in zip(carried, known)]
+        draws = self.running.random_launches
+        draws = np.uint32(u32.wrap(draws)) if isinstance(draws, int) else draws
+        state: _LoopState = jax.tree.map(as_jax, _LoopState(np.int32(0), self.word, draws, planes))
+        return state
+
+    def _step(self, body: Callable[[Any], None], carried: list[Memory], is_x64: bool, state: _LoopState) -> _LoopState:
+        with self.scope():
+            self.planes.update(zip(carried, state.planes))
+            self.word, self.running.random_launches = state.word, state.draws
+            with jax.enable_x64(is_x64):  # As the caller had it.
+                body(state.number)
+            planes = [list(map(as_jax, self.planes[memory])) for memory in carried]
+            return _LoopState(state.number + 1, self.word, self.running.random_launches, planes)
+
 
 @contextmanager
 def tracing(running: Program) -> Iterator[None]:
@@ -219,7 +209,5 @@ def tracing(running: Program) -> Iterator[None]:
         raise TaichiRuntimeError(f"a ti.functional function cannot be called inside {outer.name}")
     running.backend.check()
     trace = outer if isinstance(outer, Trace) else Trace(running)
-    with running.watched_by(trace), trace.scope():
+    with running.watched_by(trace), trace.checked_scope():
         yield
-        if trace.captures or trace.word is not NO_FAULT:
-            guard(trace.word, (capture for capture, _ in trace.captures.values()), trace.shared.reports)

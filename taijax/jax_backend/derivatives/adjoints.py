@@ -24,6 +24,8 @@ class Adjoint(NamedTuple):
     value: ir.Value
     sources: tuple[ir.Value, ...]
     """The adjoints of places and of selections that it comes from. If all are zero, nothing used its value."""
+    is_suspect: bool = False
+    """It has passed a slope that may be infinite."""
 
 
 def _fresh(value: ir.Value) -> Adjoint:
@@ -56,10 +58,12 @@ class Adjoints(Replayer):
 
     def _send(self, value: ir.Value, share: Adjoint) -> None:
         if value in self.crossing:
-            self.emit(ir.Atomic, value.type, "add", ir.Place(self.cells[value]), share.value)
+            self.emit(ir.Atomic, value.type, "add", ir.Place(self.cells[value]), self._cleared(share))
         elif earlier := self.sums.get(value):
             sources = tuple(dict.fromkeys(earlier.sources + share.sources))
-            self.sums[value] = Adjoint(self.apply("add", earlier.value, share.value), sources)
+            parts = [x if len(x.sources) == len(sources) else Adjoint(self._cleared(x), ()) for x in (earlier, share)]
+            total = self.apply("add", *(part.value for part in parts))
+            self.sums[value] = Adjoint(total, sources, any(part.is_suspect for part in parts))
         elif value in self.linear:
             self.sums[value] = share
 
@@ -82,7 +86,7 @@ class Adjoints(Replayer):
             case ir.Load() | ir.Apply():
                 total = _fresh(self.load(self.cells[s])) if s in self.crossing else self.sums.pop(s, None)
                 if total and isinstance(s, ir.Load):
-                    self.emit(ir.Atomic, s.type, "add", self._place(s.place), total.value)
+                    self.emit(ir.Atomic, s.type, "add", self._place(s.place), self._cleared(total))
                 elif total and isinstance(s, ir.Apply):
                     for position in (k for k, operand in enumerate(s.operands) if operand in self.linear):
                         self._send(s.operands[position], self._share(s, position, total))
@@ -96,23 +100,22 @@ class Adjoints(Replayer):
             case "cast", _:
                 return total._replace(value=self.cast(total.value, s.operands[0].type.dtype))
             case "select", _:
-                arms = [total.value if position == arm else self.zero(s.type) for arm in (1, 2)]
+                arms = [self._cleared(total) if position == arm else self.zero(s.type) for arm in (1, 2)]
                 return _fresh(self.apply("select", self.name(s.operands[0]), *arms))
             case "mul" | "scale", _:
-                return total._replace(
-                    value=self.apply("mul", total.value, self._slope(s.operands[1 - position], total))
-                )
+                slope = s.operands[1 - position]
+                product = self.apply("mul", total.value, self.name(slope))
+                return Adjoint(product, total.sources, total.is_suspect or slope in self.unbounded)
         raise TypeError(s)
 
-    def _slope(self, original: ir.Value, total: Adjoint) -> ir.Value:
-        """Where nothing used a value, as before a branch that was not taken, a slope that is not finite is dropped."""
-        slope: ir.Value = self.name(original)
-        if original not in self.unbounded:
-            return slope
-        is_used = [self.apply("ne", source, self.zero(source.type)) for source in total.sources]
-        is_finite = self.apply("lt", self.apply("abs", slope), ir.Const(slope.type, float("inf")))
-        stays = functools.reduce(functools.partial(self.apply, "or"), [*is_used, is_finite])
-        return self.apply("select", stays, slope, self.zero(slope.type))
+    def _cleared(self, adjoint: Adjoint) -> ir.Value:
+        """Where nothing used a value, as before a branch that was not taken, its slopes must leave no NaN."""
+        value = adjoint.value
+        if not adjoint.is_suspect:
+            return value
+        is_used = [self.apply("ne", source, self.zero(source.type)) for source in adjoint.sources]
+        stays = functools.reduce(functools.partial(self.apply, "or"), [*is_used, self.apply("eq", value, value)])
+        return self.apply("select", stays, value, self.zero(value.type))
 
 
 def _may_be_infinite(s: ir.Apply) -> bool:

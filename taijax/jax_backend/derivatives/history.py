@@ -18,7 +18,7 @@ from taijax.jax_backend.derivatives.replay import Replayer, is_register
 from taijax.jax_backend.derivatives.shelf import Shelf, scalars_in
 
 _SERIAL_SHELF, _LANE_SHELF = 1 << 22, 1 << 13  # scalars
-_SEGMENT = 128  # trips
+_SEGMENT = 1024  # trips
 
 
 def outer_registers(out: Replayer, loop: ir.For, kept: Container[ir.Statement]) -> list[ir.Root]:
@@ -81,12 +81,12 @@ class History:
     def _run(self, first: ir.Value | int, count: ir.Value, body: ir.Block, counter: ir.Var | None = None) -> None:
         out = self.out
         with out.over(count) as (step,):
-            number = row = out.apply("add", first, step)
+            number, row = out.apply("add", first, step), out.visible(step)
             out.names[self.loop.indices[0]] = out.apply("add", out.visible(self.begin), number)
             if counter:
                 out.store(counter, out.apply("add", number, 1))
             if self.checkpoints:
-                row = out.apply("mod", number, self.rows)
+                row = out.apply("mod", step, self.rows)  # `first` starts a segment, and may differ between lanes.
                 with out.when(out.apply("eq", row, 0)):
                     self._checkpoint(self.checkpoints, out.apply("popcnt", out.apply("floordiv", number, self.rows)))
             self._put_registers(self.shelf, row)

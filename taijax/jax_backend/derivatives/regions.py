@@ -102,6 +102,7 @@ class Usage:
         self._footprints = Footprints(Outline(self.plain.body), shapes)
         self._accesses = [s for s in accesses(self.plain.body) if isinstance(s.place.root, ir.Buffer)]
         self.touched = Regions(kernel, self._footprints, self._accesses)
+        self.read = Regions(kernel, self._footprints, [s for s in self._accesses if isinstance(s, ir.Load)])
         self.written = Regions(kernel, self._footprints, [s for s in self._accesses if not isinstance(s, ir.Load)])
 
     def defines(self, buffer: ir.Buffer) -> bool:
