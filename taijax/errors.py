@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import traceback
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -133,6 +135,14 @@ def user_facing(function: F) -> F:
             raise  # Unlike `raise error`, this does not add the current frame.
 
     return cast(F, guarded)
+
+
+def callers_line() -> tuple[str, int] | None:
+    """The file and the line from which the program has called into taijax."""
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("taijax", "functools"):
+            return frame.f_code.co_filename, line
+    return None
 
 
 @user_facing

@@ -305,7 +305,7 @@ def test_no_tracer_gets_into_a_field(engine):
     def bump():
         field[0] += 1
 
-    with pytest.raises(ti.NotBuiltError, match="tracing"):
+    with pytest.raises(ti.TaichiRuntimeTypeError, match="functional"):
         jax.jit(field.from_jax)(constant)
     jax.jit(lambda: field.from_jax(constant))()
     bump()

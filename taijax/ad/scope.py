@@ -16,7 +16,7 @@ from taijax.runtime.memory import Memory, Session
 def fill(memory: Memory, value: float) -> None:
     memory.version += 1
     if memory.storage is None:
-        np.asarray(memory.for_launch)[...] = value
+        memory.for_launch[...] = value
     else:
         memory.storage.fill(np.full(memory.element.shape, value, memory.element.dtype.numpy))
 

@@ -147,7 +147,7 @@ def with_blocks(statement: S, change: Callable[[ir.Block], ir.Block]) -> S:
     return replace(statement, **inner) if inner else statement
 
 
-def only(kept: Container[ir.Statement], block: ir.Block) -> ir.Block:
+def only(kept: Container[Any], block: ir.Block) -> ir.Block:
     return [with_blocks(s, lambda inner: only(kept, inner)) for s in block if s in kept]
 
 

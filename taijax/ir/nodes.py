@@ -276,7 +276,7 @@ class Kernel:
     is_checked: bool = True
     """If not, nothing in it is a fault: a load from outside gives zero, and a store there is dropped."""
     is_repeatable: bool = False
-    """Each product is rounded as it is written, so that a derivative which computes it again takes the same branches."""
+    """Each product is rounded as it is written, so that a derivative which recomputes it takes the same branches."""
 
 
 Access: TypeAlias = Load | Store | Atomic

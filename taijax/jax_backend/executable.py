@@ -57,25 +57,19 @@ class InPlace:
         """With no tags. The fault words that it gives are its own alone."""
         raise NotImplementedError
 
-    def _slots(self) -> list[Any]:
-        sharding = jax.sharding.SingleDeviceSharding(self.backend.device)
-        planes = [[(x.plane_shape, x.element.dtype.numpy)] * x.plane_count for x in self.layouts]
-        words, faults = ((self.word_count,), np.uint32), ((), np.int32)
-        return jax.tree.map(
-            lambda slot: jax.ShapeDtypeStruct(*slot, sharding=sharding),
-            [words, planes, faults],
-            is_leaf=lambda part: isinstance(part, tuple),
-        )  # type: ignore[no-any-return]
+    def _slot(self, shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(shape, dtype, sharding=jax.sharding.SingleDeviceSharding(self.backend.device))
 
     @cached_property
     def traced(self) -> Any:
+        planes = [[self._slot(x.plane_shape, x.element.dtype.numpy)] * x.plane_count for x in self.layouts]
         with jax.enable_x64(True), deeper_stack():
-            return jax.make_jaxpr(self.function)(*self._slots()[:2])
+            return jax.make_jaxpr(self.function)(self._slot((self.word_count,), np.uint32), planes)
 
     @cached_property
     def compiled(self) -> Any:
-        traced, (words, planes, fault) = self.traced, self._slots()
-        inputs = [words, *itertools.chain(*planes)]
+        traced, fault = self.traced, self._slot((), np.int32)
+        inputs = [self._slot(aval.shape, aval.dtype) for aval in traced.in_avals]
         owners = [k for k, layout in enumerate(self.layouts) for _ in range(layout.plane_count)]
         donated = [position for position, k in enumerate(owners, 1) if k in self.written]
 

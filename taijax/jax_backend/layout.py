@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from taijax.jax_backend.lane_ops import Array, namespace
 from taijax.types.compound import Type
+
+A = TypeVar("A")
 
 MOST_PLANES = 16
 
@@ -70,5 +72,6 @@ class Layout:
         """What each plane holds of one element."""
         return [element.ravel()] if self.is_stacked else Layout((), self.element, False).columns(element)
 
-    def join(self, planes: list[Array]) -> Array:
-        return namespace(*planes).stack(planes, axis=-1).reshape(self.shape + self.element.shape)
+    def join(self, planes: list[A]) -> A:
+        whole: A = namespace(*planes).stack(planes, axis=-1).reshape(self.shape + self.element.shape)
+        return whole

@@ -96,7 +96,6 @@ class Machine:
             self.memory.attach(stack, layout, [self.engine.xp.zeros(layout.plane_shape, stack.type.dtype.numpy)])
 
     def say(self, s: ir.Print | ir.Fail) -> None:
-        self.reports.has_assertions |= isinstance(s, ir.Fail)
         mask = self.tile.spread(self.masks.active)
         values = (lanes.data for lanes in self.scalars(s.message.values))
         self.engine.tell_host(functools.partial(self.reports.hear, s), mask, *values)

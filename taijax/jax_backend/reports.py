@@ -19,7 +19,6 @@ class Reports:
     def __init__(self, hint: str = 'ti.init(backend="ref") names the iteration') -> None:
         self.hint = hint
         self.sites: dict[tuple[str, Span], int] = {}
-        self.has_assertions = False
         self._heard: list[tuple[int, ir.Print | ir.Fail, str]] = []
         self._failure: TaichiAssertionError | None = None
 

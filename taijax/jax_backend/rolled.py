@@ -102,5 +102,7 @@ class Rolled(InPlace):
 def _launch(executable: Executable, words: Array, planes: list[list[Array]], state: Any) -> Any:
     (written, faults), tree = state, jax.tree.structure(state)
     latest = dict(enumerate(planes)) | dict(zip(executable.written, written))
-    written, new_faults = tree.unflatten(jaxpr_as_fun(executable.traced)(words, *itertools.chain(*latest.values())))
+    written, new_faults = jax.tree.unflatten(
+        tree, jaxpr_as_fun(executable.traced)(words, *itertools.chain(*latest.values()))
+    )
     return written, list(map(lax.min, faults, new_faults))

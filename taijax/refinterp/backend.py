@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
 from taijax.refinterp.derivatives import ReferenceDerivatives
-from taijax.refinterp.interpreter import run
+from taijax.refinterp.interpreter import run, view
 from taijax.types.compound import Type
 
 
@@ -18,15 +18,12 @@ class ArrayStorage:
     def __init__(self, shape: tuple[int, ...], element: Type) -> None:
         self.array = np.zeros(shape + element.shape, element.dtype.numpy)
 
-    def _element(self, index: Any) -> Any:
-        return self.array[(*index, ...)]
-
     def read(self, index: tuple[int, ...], component: int) -> ir.Scalar:
-        value: ir.Scalar = self._element(index).item(component)
+        value: ir.Scalar = view(self.array, index).item(component)
         return value
 
     def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None:
-        self._element(index).flat[component] = value
+        view(self.array, index).flat[component] = value
 
     def to_numpy(self) -> NDArray[Any]:
         return self.array.copy()

@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
 from taijax.limits import deeper_stack
 from taijax.refinterp.arithmetic import evaluate, fit
 from taijax.refinterp.calculus import SLOPES, chained
-from taijax.refinterp.interpreter import Components, Interpreter, run
+from taijax.refinterp.interpreter import Components, Interpreter, run, view
 from taijax.types.scalar import ScalarType, f64
 
 Address: TypeAlias = tuple[ir.Buffer, tuple[int, ...], int]
@@ -75,7 +76,7 @@ class Graph:
 def _scalar(arrays: dict[ir.Buffer, NDArray[Any]], address: Address) -> NDArray[Any]:
     """A view."""
     buffer, position, number = address
-    return arrays[buffer][*position, *divmod(number, (*buffer.type.shape, 1, 1)[1])[: len(buffer.type.shape)], ...]
+    return view(arrays[buffer], position + np.unravel_index(number, buffer.type.shape))
 
 
 class _Follower(Interpreter):
@@ -94,8 +95,6 @@ class _Follower(Interpreter):
 
     def evaluate(self, op: str, result: ScalarType, source: ScalarType, *operands: Any) -> ir.Scalar:
         tracked = [x for x in operands if isinstance(x, _Tracked)]
-        if op == "graft" and isinstance(operands[1], _Tracked):
-            return _tracked(operands[1], operands[1].node, operands[1].is_wide or self.is_f64_graft)
         if not (tracked and result.is_float and op in SLOPES):
             rounded = (fit(x, source) if isinstance(x, _Tracked) else x for x in operands)
             return evaluate(op, result, source, *rounded)
@@ -106,8 +105,14 @@ class _Follower(Interpreter):
         return _tracked(value, self.graph.add(edges), is_wide)
 
     def compute(self, s: ir.Instruction) -> Components:
-        self.is_f64_graft = isinstance(s, ir.Apply) and s.operands[-1].type.dtype is f64
-        return super().compute(s)
+        found = super().compute(s)
+        if not (isinstance(s, ir.Apply) and s.op == "graft"):
+            return found
+        carriers, is_f64 = self.spread(s.operands[1], s.type.size), s.operands[1].type.dtype is f64
+        return [
+            _tracked(carrier, carrier.node, carrier.is_wide or is_f64) if isinstance(carrier, _Tracked) else value
+            for value, carrier in zip(found, carriers)
+        ]
 
     def addresses(self, buffer: ir.Buffer, place: ir.Place) -> Iterator[Address]:
         position = self.located(buffer, place)

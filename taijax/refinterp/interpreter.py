@@ -193,7 +193,7 @@ class Interpreter:
 
     def element(self, buffer: ir.Buffer, place: ir.Place) -> NDArray[Any]:
         """A view of the element that the place lies in."""
-        return self.arrays[buffer][*self.located(buffer, place), ...]
+        return view(self.arrays[buffer], self.located(buffer, place))
 
     def located(self, buffer: ir.Buffer, place: ir.Place) -> tuple[int, ...]:
         """The position of the element, from zero."""
@@ -212,6 +212,11 @@ class Interpreter:
                 raise Undefined(f"component {tuple(index)} is outside shape {shape}")
             position = position * extent + at
         return position
+
+
+def view(array: NDArray[Any], index: Any) -> NDArray[Any]:
+    """Even of one scalar."""
+    return array[(*index, ...)]
 
 
 def _beyond_loop(jump: Jump) -> Jump:

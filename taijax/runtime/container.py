@@ -17,6 +17,7 @@ from taijax.errors import (
     TaichiRuntimeTypeError,
     TaichiSyntaxError,
     TaichiValueError,
+    callers_line,
     user_facing,
 )
 from taijax.frontend.builder import in_kernel
@@ -62,7 +63,7 @@ class Container(Convertible):
         self.ndim, (self.n, self.m) = len(element.shape), (*element.shape, 1, 1)[:2]
         self.layout: tuple[int, ...] | None = None
         """The order of axes that `ti.tensor` was asked for. It is only for programs to read."""
-        self._program = program.current()
+        self._program, self._origin = program.current(), callers_line()
 
     def _allocate(self, shape: tuple[int, ...], offset: tuple[int, ...]) -> None:
         if min(shape, default=1) < 1 or math.prod(shape) * self.element_type.size > MOST_SCALARS:
@@ -72,7 +73,7 @@ class Container(Convertible):
         if not all(-MOST_SCALARS <= start <= MOST_SCALARS - extent for start, extent in zip(offset, shape)):
             raise TaichiValueError(f"offset {offset} gives indices that do not fit in i32")
         storage = self._program.backend.allocate(shape, self.element_type)
-        self._memory = Memory(self._name, self.element_type, shape, storage, storage, offset)
+        self._memory = Memory(self._name, self.element_type, shape, storage, storage, offset, origin=self._origin)
 
     def _require_usable(self) -> Memory:
         if (memory := self._memory) is None:
@@ -108,7 +109,10 @@ class Container(Convertible):
 
     def _storage(self) -> Any:
         """To read from."""
-        return self._program.session.storage(self.memory)
+        session = self._program.session
+        if not session.is_tracing and foreign.is_staging():
+            program.import_with_jax("taijax.tracing.guard").guard_capture(self.memory)
+        return session.storage(self.memory)
 
     def _overwrite(self, method: str, contents: Any) -> None:
         self._program.session.overwrite(self.memory, operator.methodcaller(method, contents))
@@ -125,7 +129,8 @@ class Container(Convertible):
             keys = subscripts(tuple(key) if isinstance(key, list | np.ndarray) else key)
             position = tuple(map(operator.sub, map(operator.index, keys), offset))
         except TypeError:
-            raise TaichiRuntimeTypeError(f"an index must be an integer, not {key!r}; slice to_numpy()") from None
+            hint = "pass a traced one to a kernel" if self._program.session.is_tracing else "slice to_numpy()"
+            raise TaichiRuntimeTypeError(f"an index must be an integer, not {key!r}; {hint}") from None
         if len(keys) != len(shape) or min(position, default=0) < 0 or any(map(operator.ge, position, shape)):
             raise OutOfBounds(f"index {tuple(keys)} is outside shape {shape}")
         return position
@@ -203,10 +208,7 @@ class Container(Convertible):
         self._program.backend.check()
         jax, storage = program.import_with_jax("jax"), self._storage()
         with jax.enable_x64(True):
-            array = storage.to_jax() if isinstance(storage, DeviceResident) else jax.numpy.array(storage.to_numpy())
-        if foreign.is_traced(array) and not self._program.session.is_tracing:
-            program.import_with_jax("taijax.tracing.guard").guard_capture(self.memory)
-        return array
+            return storage.to_jax() if isinstance(storage, DeviceResident) else jax.numpy.array(storage.to_numpy())
 
     def _require_shape(self, array: Any) -> tuple[int, ...]:
         shape, given = self.shape + self.element_shape, tuple(array.shape)
@@ -238,7 +240,9 @@ class Container(Convertible):
         foreign.admit(arr)
         if not (isinstance(arr, jax.Array) and (is_tracing or isinstance(self.memory.storage, DeviceResident))):
             return self.from_numpy(arr)
-        with jax.enable_x64(True), contextlib.nullcontext() if is_tracing else jax.ensure_compile_time_eval():
+        # Without need x64 would widen a Python float that a tracer stands for.
+        is_x64 = not is_tracing or jax.enable_x64.value or 64 in (self.dtype.bits, 8 * arr.dtype.itemsize)
+        with jax.enable_x64(is_x64), contextlib.nullcontext() if is_tracing else jax.ensure_compile_time_eval():
             return self._overwrite("from_jax", arr.reshape(self._require_shape(arr)).astype(self.dtype.numpy))
 
     def _checked_array(self, arr: Any) -> Any:

@@ -27,6 +27,14 @@ def is_traced(value: object) -> bool:
     return "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer)
 
 
+def is_staging() -> bool:
+    """Whether JAX is recording a function to run later, as `jit` and `scan` do."""
+    if "jax" not in sys.modules:
+        return False
+    current_trace = program.import_with_jax("jax.extend.core").find_top_trace(())
+    return type(current_trace).__name__ != "EvalTrace" and is_traced(sys.modules["jax"].lax.neg(0))
+
+
 def admit(value: object) -> None:
     if is_traced(value) and not program.current().session.is_tracing:
         raise TaichiRuntimeTypeError(

@@ -9,7 +9,9 @@ import numpy as np
 
 from taijax.errors import TaichiRuntimeError
 from taijax.jax_backend.derivatives.derivative import Derivative
-from taijax.jax_backend.derivatives.regions import Reader, Region, Regions, Usage
+from taijax.jax_backend.derivatives.regions import Reader, Region, Regions
+from taijax.jax_backend.derivatives.usage import Usage
+from taijax.refinterp.interpreter import view
 from taijax.runtime import foreign
 from taijax.runtime.backend import Derivatives
 from taijax.runtime.launch import Call, Code
@@ -79,7 +81,7 @@ def reader(call: Call) -> Reader:
     def read(buffer: int, position: tuple[int, ...], component: int) -> Any:
         memory = call.memories[buffer]
         if memory.storage is None:
-            return np.asarray(memory.for_launch)[*position, ...].item(component)
+            return view(memory.for_launch, position).item(component)
         return memory.storage.read(position, component)
 
     return read

@@ -133,6 +133,10 @@ class _Compiled:
         return error.at(self.source.span(self.source.tree))
 
     def launch(self, running: program.Program, instance: _Instance, inputs: Inputs) -> Any:
+        if not running.session.is_tracing and foreign.is_staging():
+            raise TaichiRuntimeError(
+                f"{self.source.name} would run only while JAX traces this function; mark the function @ti.functional"
+            )
         call, code = instance.call(inputs), instance.code
         for k in code.written:
             if isinstance(array := call.memories[k].for_launch, np.ndarray):

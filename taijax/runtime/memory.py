@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import linecache
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-
-from numpy.typing import NDArray
 
 from taijax.ir.nodes import Scalar
 from taijax.runtime.backend import Storage
@@ -27,15 +26,25 @@ class Memory:
     shape: tuple[int, ...]
     storage: Any
     """A `Storage`, or `None` if this is another library's array, whose shape then includes the element's."""
-    for_launch: Storage | NDArray[Any]
-    """The storage, or its array once another library shares that."""
+    for_launch: Any
+    """The storage, or an array if another library lends or shares that."""
     offset: tuple[int, ...] = ()
     companions: dict[str, Memory] = field(default_factory=dict)
     """Those that hold its derivatives, whose roles are "grad" and "dual"."""
     is_companion: bool = False
     lender: Any = None
+    """The other library's own array."""
+    origin: tuple[str, int] | None = None
+    """The file and the line that created it."""
     version: int = 0
     """Counts the writes."""
+
+    def __str__(self) -> str:
+        described = f"{self.name} ({self.element}, of shape {self.shape})"
+        if not self.origin:
+            return described
+        file, line = self.origin
+        return f"{described}, which is made at {file}:{line} by `{linecache.getline(file, line).strip()}`,"
 
 
 class Session:
@@ -49,7 +58,8 @@ class Session:
 
     def storage(self, memory: Memory) -> Storage:
         """To read from."""
-        return memory.storage
+        storage: Storage = memory.storage
+        return storage
 
     def write(self, memory: Memory, position: Position, component: int, value: Scalar) -> None:
         memory.version += 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def as_scalar(value: Any, dtype: ScalarType) -> Scalar:
     if foreign.is_traced(value):
         foreign.admit(value)
         if not value.shape and (dtype.is_float or value.dtype.kind != "f"):
-            return value  # type: ignore[no-any-return]
+            return cast(Scalar, value)  # Only a trace gets to see it.
     elif getattr(value, "shape", None) == () and hasattr(value, "item") and isinstance(value.item(), int | float):
         if not isinstance(value, NUMBERS):  # An array of no dimensions, of any library.
             return as_scalar(value.item(), dtype)

@@ -15,7 +15,6 @@ from jax.interpreters import batching, mlir
 from taijax.errors import TaichiRuntimeError
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.reports import NO_FAULT, Reports
-from taijax.runtime import program
 from taijax.runtime.memory import Memory
 
 
@@ -23,8 +22,7 @@ class Capture:
     """A memory at the moment when its contents were compiled in."""
 
     def __init__(self, memory: Memory) -> None:
-        self.memory, self.version, self.running = weakref.ref(memory), memory.version, weakref.ref(program.current())
-        self.description = f"{memory.name} ({memory.element}, of shape {memory.shape})"
+        self.memory, self.version = weakref.ref(memory), memory.version
         # Another library can write to shared memory unseen.
         self.shared = memory.for_launch.tobytes() if isinstance(memory.for_launch, np.ndarray) else None
 
@@ -32,16 +30,18 @@ class Capture:
         if (memory := self.memory()) is None:
             return
         is_shared = isinstance(memory.for_launch, np.ndarray)
-        if memory.version != self.version or (is_shared and self.shared != np.asarray(memory.for_launch).tobytes()):
+        if memory.version != self.version or (is_shared and self.shared != memory.for_launch.tobytes()):
             raise TaichiRuntimeError(
-                f"{self.description} has been written since this function was traced with its contents. Set it inside "
-                "the function, with from_jax() or fill(), or trace the function again with a new jax.jit"
+                f"{memory} has been written since this function was traced with its contents. Set it inside "
+                "a ti.functional function, with from_jax() or fill(), or call the jitted function's clear_cache()"
             )
 
 
 class _Checks:
-    def __init__(self, captures: Iterable[Capture], reports: Reports | None) -> None:
+    def __init__(self, captures: Iterable[Capture], reports: Reports | None, is_debug: bool) -> None:
         self.captures, self.reports = list(captures), reports
+        self.is_ordered = is_debug
+        """After the callbacks by which assertions fail."""
 
     def __call__(self, word: Array) -> None:
         for capture in self.captures:
@@ -58,15 +58,14 @@ _guard = core.Primitive("taijax_guard")
 _guard.multiple_results = True
 
 
-def guard(word: Array, captures: Iterable[Capture], reports: Reports | None) -> None:
-    _guard.bind(word, checks=_Checks(captures, reports))
+def guard(word: Array, captures: Iterable[Capture], reports: Reports | None = None, is_debug: bool = False) -> None:
+    _guard.bind(word, checks=_Checks(captures, reports, is_debug))
 
 
 def guard_capture(memory: Memory) -> None:
-    guard(NO_FAULT, [Capture(memory)], None)
+    guard(NO_FAULT, [Capture(memory)])
 
 
-@_guard.def_impl
 def _evaluate(word: Array, checks: _Checks) -> list[Array]:
     jax.effects_barrier()
     checks(word)
@@ -74,30 +73,33 @@ def _evaluate(word: Array, checks: _Checks) -> list[Array]:
 
 
 @functools.cache
-def _callback_effects() -> Any:
-    return jax.make_jaxpr(lambda: jax.debug.callback(print))().effects
+def _callback_effects(is_ordered: bool) -> Any:
+    return jax.make_jaxpr(lambda: jax.debug.callback(print, ordered=is_ordered))().effects
 
 
-@_guard.def_effectful_abstract_eval
 def _types(word: Any, checks: _Checks) -> tuple[list[Any], Any]:
-    return [], _callback_effects()
+    return [], _callback_effects(checks.is_ordered)
 
 
 def _lower(ctx: Any, word: Any, checks: _Checks) -> Any:
     def check(word: Array) -> list[Array]:
-        if checks.captures or (checks.reports and checks.reports.has_assertions):
-            jax.debug.callback(checks, word)
+        if checks.captures or checks.is_ordered:
+            jax.debug.callback(checks, word, ordered=checks.is_ordered)
         elif checks.reports and checks.reports.sites:
             jax.lax.cond(word == NO_FAULT, lambda: None, lambda: jax.debug.callback(checks, word))
         return []
 
     # An export has no host to call, and keeps what it captured.
-    return [] if ctx.module_context.lowering_parameters.for_export else mlir.lower_fun(check)(ctx, word)
+    if ctx.module_context.lowering_parameters.for_export and not checks.is_ordered:
+        return []
+    return mlir.lower_fun(check)(ctx, word)
 
 
 def _batch(words: Sequence[Array], axes: object, checks: _Checks) -> tuple[list[Any], list[Any]]:
     return _guard.bind(words[0].min(), checks=checks), []
 
 
+_guard.def_impl(_evaluate)
+_guard.def_effectful_abstract_eval(_types)
 mlir.register_lowering(_guard, _lower)
 batching.primitive_batchers[_guard] = _batch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects
@@ -20,7 +20,7 @@ from taijax.jax_backend.jax_engine import CpuEngine, JaxEngine
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.preparing import prepared
-from taijax.jax_backend.reports import Reports
+from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.jax_backend.schedule import Planner, Target
 from taijax.jax_backend.vectoriser import Vectoriser
 from taijax.limits import deeper_stack
@@ -154,9 +154,9 @@ class Operation:
             return self._in_turn(target, (), planes)
         (size, mapped), *inner = axes
         positions = [0 if buffer in mapped else None for buffer in self.form.kernel.buffers]
-        run = jax.vmap(lambda x: self._at_once(target, inner, x), (positions,), (positions, 0), axis_size=size)
-        results, words = run(planes)
-        return results, words.min(initial=np.iinfo(np.int32).max)
+        run = functools.partial(self._at_once, target, inner)
+        results, words = jax.vmap(run, (positions,), (positions, 0), axis_size=size)(planes)
+        return results, words.min(initial=NO_FAULT)
 
 
 def _traced(_: Form, operation: Operation, target: Target) -> Any:

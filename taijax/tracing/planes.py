@@ -14,8 +14,12 @@ from taijax.errors import TaichiRuntimeError
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.runtime.foreign import is_traced
-from taijax.runtime.memory import Position
+from taijax.runtime.memory import Memory, Position
 from taijax.types.scalar import ScalarType
+
+
+def layout_of(memory: Memory) -> Layout:
+    return Layout.for_field(memory.shape, memory.element)
 
 
 def captured(layout: Layout, contents: NDArray[Any]) -> list[NDArray[Any]]:
@@ -39,6 +43,11 @@ def as_scalar(value: Any, dtype: ScalarType) -> Array:
     return value.astype(dtype.numpy) if is_traced(value) else jnp.asarray(dtype.numpy.type(value))
 
 
+def as_number(scalar: Array) -> Array:
+    """In Python scope a `u1` is an integer."""
+    return scalar.astype(np.int32) if scalar.dtype == bool else scalar
+
+
 def _around(plane: Array, at: Position) -> list[Array]:
     """The scalars before one, that one, and those after it. JAX cannot transpose indexing in f64 without x64."""
     start = int(np.ravel_multi_index(at, plane.shape))
@@ -56,7 +65,7 @@ class TracedStorage:
         k, at = self.layout.locate(index, component)
         with jax.enable_x64(True):
             plane = self.get()[k]
-            return _around(plane, at)[1].reshape(()) if is_traced(plane) else np.asarray(plane).item(at)
+            return as_number(_around(plane, at)[1].reshape(())) if is_traced(plane) else np.asarray(plane).item(at)
 
     def write(self, index: Position, component: int, value: Any) -> None:
         (k, at), planes = self.layout.locate(index, component), list(self.get())
@@ -73,7 +82,7 @@ class TracedStorage:
     def to_numpy(self) -> NDArray[Any]:
         if any(map(is_traced, self.get())):
             raise TaichiRuntimeError("these contents are being traced, so NumPy cannot have them; use to_jax()")
-        return self.layout.join(list(map(np.asarray, self.get())))
+        return self.layout.join([np.asarray(plane) for plane in self.get()])
 
     def from_numpy(self, array: NDArray[Any]) -> None:
         self.keep(captured(self.layout, array))

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
@@ -19,6 +20,7 @@ from taijax.jax_backend.executable import compiler_options
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.schedule import XLA_ACCELERATOR
 from taijax.jax_backend.xla_cpu import tuned_anywhere
+from taijax.tracing.contexts import outside
 from taijax.tracing.operation import Form, Operation, Planes
 
 _launch = core.Primitive("taijax_launch")
@@ -28,7 +30,7 @@ _launch.multiple_results = True
 def _in_x64(rule: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(rule)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), outside():
             return rule(*args, **kwargs)
 
     return wrapped
@@ -37,7 +39,9 @@ def _in_x64(rule: Callable[..., Any]) -> Callable[..., Any]:
 @_in_x64
 def launch(operation: Operation, planes: Planes) -> tuple[Planes, Array | None]:
     """Gives the outputs, and the fault word if there is one."""
-    flat = _launch.bind(*(plane for buffer in operation.inputs for plane in planes[buffer]), operation=operation)
+    # A rule may be handed a Python float, or a NumPy array that JAX was taking to be narrower.
+    typed = (jnp.asarray(plane, x.type.dtype.numpy) for x in operation.inputs for plane in planes[x])
+    flat = _launch.bind(*typed, operation=operation)
     return operation.grouped(operation.outputs, flat), flat[-1] if operation.form.kernel.is_checked else None
 
 
@@ -46,14 +50,12 @@ def _jitted(form: Form, operation: Operation) -> Any:
     return jax.jit(functools.partial(_launch.bind, operation=operation), compiler_options=options)
 
 
-@_launch.def_impl
 @_in_x64
 def _evaluate(*flat: Array, operation: Operation) -> Any:
     with jax.disable_jit(False):
         return operation.form.made(_jitted, operation)(*flat)
 
 
-@_launch.def_effectful_abstract_eval
 def _types(*_: Any, operation: Operation) -> tuple[list[Any], Any]:
     form = operation.form
     word = [jax.core.ShapedArray((), np.int32)] * form.kernel.is_checked
@@ -70,10 +72,6 @@ def _lower(on_cpu: bool, ctx: Any, *operands: Any, operation: Operation) -> Any:
     return mlir.lower_fun(tuned_anywhere(jaxpr, is_repeatable=True) if target.stages else core.jaxpr_as_fun(jaxpr))(
         ctx, *operands
     )
-
-
-mlir.register_lowering(_launch, functools.partial(_lower, True), platform="cpu")
-mlir.register_lowering(_launch, functools.partial(_lower, False))
 
 
 def _flattened(operation: Operation, outputs: Planes, word: Any) -> list[Any]:
@@ -141,6 +139,10 @@ def _batch(flat: Sequence[Array], axes: Sequence[int | None], *, operation: Oper
     return results, [None if result is word else 0 for result in results]
 
 
+_launch.def_impl(_evaluate)
+_launch.def_effectful_abstract_eval(_types)
+mlir.register_lowering(_launch, functools.partial(_lower, True), platform="cpu")
+mlir.register_lowering(_launch, functools.partial(_lower, False))
 ad.primitive_jvps[_launch] = _jvp
 ad.primitive_transposes[_launch] = _transpose
 batching.primitive_batchers[_launch] = _batch

@@ -14,6 +14,7 @@ from jax.extend import core
 
 from taijax.jax_backend.lane_ops import Array
 from taijax.runtime.foreign import is_traced
+from taijax.tracing.contexts import outside
 
 T = TypeVar("T")
 State = list[Array]
@@ -45,7 +46,8 @@ def _roll(jaxpr: Any, steps: int, length: int, constants: Sequence[Array], state
 
 
 def _step(jaxpr: Any, constants: Sequence[Array], state: State) -> State:
-    return list(jax.core.eval_jaxpr(jaxpr, constants, *state))
+    with jax.enable_x64(True):
+        return list(jax.core.eval_jaxpr(jaxpr, constants, *state))
 
 
 def _structure(jaxpr: Any) -> Hashable:
@@ -74,14 +76,16 @@ class Rollouts:
     def run(self, step: Callable[[T], T], steps: Any, initial: T, logged_per_step: int) -> tuple[T, int]:
         """Gives the last state, and how many steps' logs the way back holds at once."""
         state, tree = jax.tree.flatten(initial)
-        closed = jax.make_jaxpr(lambda *flat: jax.tree.leaves(step(tree.unflatten(flat))))(*state)
+        with jax.enable_x64(True):
+            closed = jax.make_jaxpr(lambda *flat: jax.tree.leaves(step(jax.tree.unflatten(tree, flat))))(*state)
         if is_traced(steps):
             state = lax.fori_loop(0, steps, lambda _, state: _step(closed.jaxpr, closed.consts, state), state)
-            return tree.unflatten(state), 0
+            return jax.tree.unflatten(tree, state), 0
         length = _segment_length(steps, sum(x.size * x.dtype.itemsize for x in state), logged_per_step)
         key = _structure(closed.jaxpr), steps, length
         rollout = self._compiled.pop(key, None) or jax.jit(functools.partial(_roll, closed.jaxpr, steps, length))
         self._compiled[key] = rollout
         if len(self._compiled) > _MOST_REMEMBERED:
             del self._compiled[next(iter(self._compiled))]
-        return tree.unflatten(rollout(closed.consts, state)), length
+        with outside():
+            return jax.tree.unflatten(tree, rollout(closed.consts, state)), length

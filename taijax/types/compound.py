@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 RESERVED_NAMES = """
     _attributes _box _companion _companions _conforms_to _element_key _first _get _leaves _map _members _methods _of
-    _place _place_companion _set _struct_type _values
+    _place _place_companion _promise_companion _set _struct_type _values
 """.split()  # noqa: SIM905
 
 

@@ -46,11 +46,11 @@ class Adjoints(Replayer):
 
     def open_cells(self, block: ir.Block) -> None:
         for s in block:
-            name = s.var if isinstance(s, ir.Declare) else s
-            if isinstance(name, Stack) and name in self.linear:
-                self.cells[name] = self.emit(ir.Declare, replace(name), ir.Const(name.type.dtype, 0)).var
-            elif isinstance(name, ir.Var | ir.Value) and name in (self.crossing if name is s else self.linear):
-                self.cells[name] = self.declare("adjoint", self.zero(name.type))
+            if isinstance(s, ir.Declare) and s.var in self.linear:
+                zero = self.zero(s.var.type.dtype if isinstance(s.var, Stack) else s.var.type)
+                self.cells[s.var] = self.emit(ir.Declare, replace(s.var), zero).var
+            elif isinstance(s, ir.Instruction) and s in self.crossing:
+                self.cells[s] = self.declare("adjoint", self.zero(s.type))
 
     def _place(self, place: ir.Place) -> ir.Place:
         root = self.cells.get(place.root, place.root)

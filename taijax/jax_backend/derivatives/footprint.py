@@ -46,9 +46,9 @@ class Stretch(NamedTuple):
         return at
 
 
-def _hull(stretches: Iterable[Stretch | None]) -> Stretch | None:
-    known = [stretch for stretch in stretches if stretch] if all(stretches := list(stretches)) else []
-    if len({stretch.terms for stretch in known}) != 1:
+def _hull(stretches: Sequence[Stretch | None]) -> Stretch | None:
+    known = [stretch for stretch in stretches if stretch]
+    if len(known) < len(stretches) or len({stretch.terms for stretch in known}) > 1:
         return None
     return Stretch(known[0].terms, min(x.low for x in known), max(x.high for x in known))
 
@@ -96,8 +96,8 @@ class Footprints:
         match value:
             case ir.Const():
                 return _point(int(value.value))
-            case ir.Apply(op="cast", operands=[x]) if _is_index(x) and _is_index(value):
-                return self.form(x)
+            case ir.Apply(op="cast", operands=[source]) if _is_index(source) and _is_index(value):
+                return self.form(source)
             case ir.Apply(op="add" | "sub" | "neg" | "mul") if _is_index(value):
                 x, y = self.form(value.operands[0]), self.form(value.operands[-1])
                 if value.op != "mul":
@@ -145,6 +145,12 @@ class Footprints:
             groups.setdefault(key, []).append(s)
         return [(self.box(group, scope), group) for group in groups.values()]
 
+    def by_stage(self, accesses: Iterable[ir.Access]) -> list[Box]:
+        groups: dict[ir.Statement, list[ir.Access]] = {}
+        for s in accesses:
+            groups.setdefault(self.outline.stage(s), []).append(s)
+        return list(dict.fromkeys(box for stage, group in groups.items() for box, _ in self.boxes(group, stage)))
+
     def _axes(self, place: ir.Place, scope: ir.Statement) -> list[Stretch | None]:
         if isinstance(place.root, ir.Var) and not place.component:
             return [None] * len(place.root.type.shape)
@@ -167,7 +173,7 @@ class Footprints:
         """Whether the loop's iterations keep to boxes of their own."""
         told_apart = set()
         for column in zip(*(s.place.coordinates for s in accesses)):
-            if spread := _hull(self.reach(at, loop, loop.indices) for at in column):
+            if spread := _hull([self.reach(at, loop, loop.indices) for at in column]):
                 strides = {term: abs(factor) for term, factor in spread.terms if term in loop.indices}
                 told_apart |= {
                     index for index, stride in strides.items() if len(strides) == 1 and stride >= spread.size

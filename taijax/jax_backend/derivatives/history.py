@@ -1,8 +1,8 @@
 """Visits the trips of a serial loop from last to first, each in the state in which it began.
 
 On the way forward each trip notes what it changes, in one row of a shelf. If there may be more trips than rows, they
-are taken in *segments*, each of which is run again from a checkpoint. The checkpoint of segment `s` has row `popcnt(s)`,
-so those of the prefixes of `s` in binary are always at hand. Then n trips take O(n log n) time and O(log n) memory.
+are taken in *segments*, each of which is run again from a checkpoint. That of segment `s` has row `popcnt(s)`, so
+those of the prefixes of `s` in binary are always at hand. Then n trips take O(n log n) time and O(log n) memory.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ class _Lineariser(Writer):
     def __init__(self, active: set[Name], tangents: Mapping[ir.Buffer, ir.Buffer]) -> None:
         super().__init__()
         self.active = active
-        self.roots: dict[ir.Root, ir.Root] = {**tangents}  # type: ignore[dict-item]
+        self.roots: dict[ir.Root, ir.Root] = dict(tangents.items())
         self.values: dict[ir.Value, ir.Value] = {}
 
     def extended(self, block: ir.Block) -> ir.Block:

@@ -1,7 +1,7 @@
 """Keeps what a derivative must read after it has been overwritten.
 
 A *stage* is a statement at the top level. Just before one runs, the launch copies the boxes that are at risk to
-*logs*, and the derivative reads those. If a load sees writes of its own stage, the derivative does them again on the log.
+*logs*, and the derivative reads those. If a load sees writes of its own stage, the derivative repeats them on the log.
 """
 
 from __future__ import annotations

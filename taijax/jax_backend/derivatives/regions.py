@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import accesses, jumps_out, operands
+from taijax.ir.analysis import operands
 from taijax.jax_backend.derivatives.footprint import Box, Footprints, Stretch
-from taijax.jax_backend.derivatives.outline import Outline
-from taijax.jax_backend.derivatives.scalarise import Shapes, scalarised
 from taijax.jax_backend.lane_ops import evaluate
-from taijax.limits import deeper_stack
 
 Reader = Callable[[int, tuple[int, ...], int], ir.Scalar]
 """From a buffer's position in the kernel, an index from zero and a component, to the scalar there."""
@@ -33,13 +28,9 @@ class Regions:
 
     def __init__(self, kernel: ir.Kernel, footprints: Footprints, chosen: Iterable[ir.Access]) -> None:
         self.kernel, self.footprints = kernel, footprints
-        by_stage = defaultdict(list)
-        for s in chosen:
-            by_stage[footprints.outline.stage(s)].append(s)
         self._inputs: dict[ir.Value, None] = {}
         """The values that place the boxes, each after its operands."""
-        boxes = (box for stage, group in by_stage.items() for box, _ in footprints.boxes(group, stage))
-        self.boxes = list(dict.fromkeys(map(self._foreseeable, boxes)))
+        self.boxes = list(dict.fromkeys(map(self._foreseeable, footprints.by_stage(chosen))))
         self.positions = [k for k, argument in enumerate(kernel.arguments) if argument in self._inputs]
         """Of the arguments that it depends on."""
         self.reads_memory = any(isinstance(value, ir.Load) for value in self._inputs)
@@ -51,16 +42,19 @@ class Regions:
     def _add(self, value: ir.Value) -> bool:
         """Whether the host can compute it."""
         if value not in self._inputs:
-            is_setting = isinstance(value, ir.Load) and not self.footprints.outline.writes[value.place.root]
-            if isinstance(value, ir.Instruction):
-                is_plain = isinstance(value, ir.Apply) or (is_setting and value.place.root in self.kernel.buffers)  # type: ignore[attr-defined]
-                if not (is_plain and all(map(self._add, operands(value)))):
-                    return False
+            if isinstance(value, ir.Instruction) and not (
+                self._is_plain(value) and all(map(self._add, operands(value)))
+            ):
+                return False
             self._inputs[value] = None
         return True
 
-    def scalars(self, buffer: ir.Buffer) -> int:
-        return sum(math.prod(box.sizes) for box in self.boxes if box.root is buffer) * buffer.type.size
+    def _is_plain(self, s: ir.Instruction) -> bool:
+        """Arithmetic, or a load of what the launch starts with."""
+        if not (isinstance(s, ir.Load) and s.place.root in self.kernel.buffers):
+            return isinstance(s, ir.Apply)
+        outline = self.footprints.outline
+        return all(outline.order[write] > outline.order[s] for write in outline.writes[s.place.root])
 
     def at(self, arguments: Sequence[ir.Scalar], read: Reader) -> list[Region]:
         known: dict[ir.Value, Any] = dict(zip(self.kernel.arguments, arguments))
@@ -91,43 +85,3 @@ class Regions:
                 component = int(np.ravel_multi_index(at[rank:], shape[rank:]))
                 return read(self.kernel.buffers.index(buffer), tuple(at[:rank]), component)
         return known[value]
-
-
-class Usage:
-    """How a kernel uses its buffers."""
-
-    @deeper_stack()
-    def __init__(self, kernel: ir.Kernel, shapes: Shapes) -> None:
-        self.plain = scalarised(kernel, shapes)
-        self._footprints = Footprints(Outline(self.plain.body), shapes)
-        self._accesses = [s for s in accesses(self.plain.body) if isinstance(s.place.root, ir.Buffer)]
-        self.touched = Regions(kernel, self._footprints, self._accesses)
-        self.read = Regions(kernel, self._footprints, [s for s in self._accesses if isinstance(s, ir.Load)])
-        self.written = Regions(kernel, self._footprints, [s for s in self._accesses if not isinstance(s, ir.Load)])
-
-    def defines(self, buffer: ir.Buffer) -> bool:
-        """Whether it sets all of the buffer before it reads any, so that the old contents cannot matter."""
-        outline, mine = self._footprints.outline, [s for s in self._accesses if s.place.root is buffer]
-        if not mine:
-            return False
-        stage, index = outline.stage(mine[0]), mine[0].place.index
-        loop = stage if isinstance(stage, ir.For) and not jumps_out(stage.body) else None
-        bounds = dict(zip(loop.indices, loop.bounds)) if loop else {}
-        spans = [tuple(map(self._footprints.form, bounds.get(at, ()))) for at in index]  # type: ignore[call-overload]
-        wholes = [
-            (x._replace(high=x.low), x._replace(low=x.high + 1, high=x.high + 1))
-            for x in self._footprints.limits(buffer)
-        ]
-        if spans != wholes or len(set(index)) != len(index) or len(bounds) != len(index):
-            return False
-        stored: set[tuple[ir.Value, ...]] = set()
-        for s in mine:
-            if len(stored) == buffer.type.size:
-                break
-            is_certain = isinstance(s, ir.Store) and outline.around[s] == ((loop,) if loop else ())
-            if not (is_certain and s.place.index == index and all(isinstance(k, ir.Const) for k in s.place.component)):
-                return False
-            stored.add(s.place.component)
-        return len(stored) == buffer.type.size and all(
-            s.place.index == index for s in mine if outline.stage(s) is stage
-        )

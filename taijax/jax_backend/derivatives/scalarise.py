@@ -46,7 +46,8 @@ class _Scalariser(Writer):
     def __init__(self, kernel: ir.Kernel, shapes: Shapes) -> None:
         super().__init__()
         self.shapes, self.top = shapes, self.block
-        self.written = set(effects(kernel.body).writes)
+        self.written: set[ir.Root] = set()
+        """By the statement at the top level that is being copied."""
         self.indexed = {s.place.root for s in accesses(kernel.body) if not _is_fixed(s.place.component)}
         self.values: dict[ir.Value, Scalars] = {}
         self.parts: dict[ir.Root, list[ir.Var]] = {}
@@ -57,13 +58,13 @@ class _Scalariser(Writer):
         self.computed: ChainMap[Hashable, ir.Value] = ChainMap()
         self.contents: dict[ir.Root, dict[Hashable, ir.Value]] = {}
 
-    def constant(self, kind: Type, value: ir.Scalar, node: type[ir.Const] = ir.Const) -> ir.Value:
+    def interned(self, kind: Type, value: ir.Scalar, node: type[ir.Const] = ir.Const) -> ir.Value:
         """Equal constants are one object, so that equal expressions are seen to be."""
-        return self.computed.maps[-1].setdefault((node, kind, repr(value)), node(kind, value))
+        return self.computed.maps[-1].setdefault((node.__name__, kind, repr(value)), node(kind, value))
 
     def scalars(self, value: ir.Value) -> Scalars:
         if isinstance(value, ir.Const):
-            return [self.constant(value.type, value.value, type(value))]
+            return [self.interned(value.type, value.value, type(value))]
         return self.values.get(value, [value])
 
     def each(self, values: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
@@ -85,6 +86,8 @@ class _Scalariser(Writer):
     def statements(self, block: ir.Block) -> None:
         for s in block:
             self.span = s.span
+            if self.block is self.top:
+                self.written = set(effects([s]).writes)
             match s:
                 case ir.Instruction():
                     self.values[s] = self.instruction(s)
@@ -111,7 +114,7 @@ class _Scalariser(Writer):
             return replace(s, test=test, condition=self.scalars(s.condition)[0], body=self.nested(s.body))
         outer, self.private = self.private, set() if s.parallel else self.private
         body, self.private = self.nested(s.body), outer
-        return replace(s, bounds=tuple((*self.scalars(a), *self.scalars(b)) for a, b in s.bounds), body=body)
+        return replace(s, bounds=tuple((self.scalars(a)[0], self.scalars(b)[0]) for a, b in s.bounds), body=body)
 
     def declaration(self, s: ir.Declare) -> None:
         var, values = s.var, self.scalars(s.value)
@@ -142,7 +145,7 @@ class _Scalariser(Writer):
             case ir.MatMul():
                 return self.product(s)
             case ir.Extent():
-                return [self.constant(i32, self.shapes[s.buffer][s.axis])]
+                return [self.interned(i32, self.shapes[s.buffer][s.axis])]
             case ir.Load():
                 return [self.get(place) for place in self.places(s.place)]
             case ir.Atomic():
@@ -186,7 +189,7 @@ class _Scalariser(Writer):
         if root in self.parts:
             parts = self.parts[root]
             return list(map(ir.Place, [parts[_number(component, root.type)]] if component else parts))
-        axes = ([self.constant(i32, k) for k in range(extent)] for extent in root.type.shape)
+        axes = ([self.interned(i32, k) for k in range(extent)] for extent in root.type.shape)
         return [
             ir.Place(root, self.each(place.index), at)
             for at in ([component] if component else itertools.product(*axes))

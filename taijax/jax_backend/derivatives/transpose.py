@@ -35,7 +35,7 @@ def _sets_registers(loop: ir.Statement, linear: set[Name]) -> bool:
 
 
 def _replayable(loop: ir.For, linear: set[Name]) -> ir.For:
-    """One that later statements depend on is replayed twice. If it changes its logs, only a serial one can undo that."""
+    """One that later statements depend on is replayed twice, and only a serial one can undo its writes to logs."""
     writes_logs = any(isinstance(root, ir.Buffer) and root not in linear for root in effects([loop]).writes)
     return replace(loop, parallel=False) if writes_logs and _sets_registers(loop, linear) else loop
 
