@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint sweep interop bench
+.PHONY: demo test lint sweep interop bench bench-gradients
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/material_points.py
@@ -17,7 +17,7 @@ lint: .venv/dev.installed
 
 # The differential tests on hundreds of fresh random cases.
 sweep: .venv/dev.installed
-	HYPOTHESIS_PROFILE=sweep $(BIN)/python -m pytest -q -n auto tests/test_generated_kernels.py tests/test_ops.py tests/test_real_funcs.py
+	HYPOTHESIS_PROFILE=sweep $(BIN)/python -m pytest -q -n auto tests/test_generated_*.py tests/test_ops.py tests/test_real_funcs.py
 
 # The tests with PyTorch and Paddle, which are large downloads.
 interop: .venv/interop.installed
@@ -26,6 +26,11 @@ interop: .venv/interop.installed
 # Times each workload beside Taichi, and compares the answers.
 bench: .venv/bench.installed
 	$(BIN)/python benchmarks/compare.py
+
+# Times Tapes beside Taichi's, then gradients against their forward runs, and measures a long rollout's memory.
+bench-gradients: .venv/bench.installed
+	$(BIN)/python benchmarks/compare.py --suite benchmarks/gradients.py
+	$(BIN)/python benchmarks/gradients.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

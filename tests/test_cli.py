@@ -83,7 +83,8 @@ def test_the_readmes_example_prints_what_it_says(tmp_path):
     assert run(tmp_path, example).stdout == example.rpartition("# ")[2]
 
 
-def test_the_language_references_examples_run(tmp_path):
-    blocks = (Path(__file__).parents[1] / "docs" / "language.md").read_text().split("```python\n")[1:]
+@pytest.mark.parametrize("page", ["language.md", "gradients.md"])
+def test_the_examples_in_the_docs_run(tmp_path, page):
+    blocks = (Path(__file__).parents[1] / "docs" / page).read_text().split("```python\n")[1:]
     done = run(tmp_path, "import taichi as ti\n" + "".join(block.split("```")[0] for block in blocks))
     assert (len(blocks), done.returncode, done.stderr) == (2, 0, "")
