@@ -6,10 +6,10 @@ the memory of a long rollout. As a suite for compare.py, it times the Tapes that
 
 import argparse
 import resource
-import statistics
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -151,16 +151,16 @@ def in_turn(count, body):
         body(step)
 
 
+def tape(ti, made):
+    made.reset()
+    with ti.ad.Tape(made.loss):
+        made.run(in_turn)
+
+
 def taped(build):
     def workload(ti, n):
         made = build(ti, n)
-
-        def step():
-            made.reset()
-            with ti.ad.Tape(made.loss):
-                made.run(in_turn)
-
-        return step, made.parameter.grad.to_numpy
+        return lambda: tape(ti, made), made.parameter.grad.to_numpy
 
     return workload
 
@@ -179,14 +179,12 @@ def as_function(ti, made):
     return loss
 
 
-def milliseconds(step):
-    step(), step()
-    times = []
-    while len(times) < 5 or sum(times) < 0.5:
-        began = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - began)
-    return 1e3 * statistics.median(times)
+def milliseconds(*steps):
+    """The median of each. They take turns, so that the machine's moods affect them alike."""
+    rounds = []
+    while len(rounds) < 9 or np.sum(rounds[2:]) < 2:
+        rounds.append([timeit.timeit(step, "gc.enable()", number=1) for step in steps])
+    return 1e3 * np.median(rounds[2:], axis=0)
 
 
 def ratios(name, size):
@@ -198,11 +196,9 @@ def ratios(name, size):
     ti.init()
     made = build(ti, sizes[size])
     start, loss = made.parameter.to_jax(), as_function(ti, made)
-    traced = [milliseconds(lambda f=f: f(start).block_until_ready()) for f in (jax.jit(loss), jax.jit(jax.grad(loss)))]
-    gradient, _ = taped(lambda *_: made)(ti, None)
-    launched = [
-        milliseconds(lambda f=f: (f(), ti.sync())) for f in (lambda: (made.reset(), made.run(in_turn)), gradient)
-    ]
+    value, gradient = jax.jit(loss), jax.jit(jax.grad(loss))
+    traced = milliseconds(lambda: value(start).block_until_ready(), lambda: gradient(start).block_until_ready())
+    launched = milliseconds(lambda: (made.reset(), made.run(in_turn), ti.sync()), lambda: (tape(ti, made), ti.sync()))
     cells = (f"{forward:9.2f} {both:9.2f} {both / forward:6.1f}" for forward, both in (launched, traced))
     print(f"{name + ' ' + size:16}", *cells, flush=True)
 

@@ -13,9 +13,9 @@ class Snapshot:
     def __init__(self, running: Program, memory: Memory, ranges: Sequence[range]) -> None:
         self.running, self.memory = running, memory
         self.sizes, self.corner = tuple(map(len, ranges)), [axis.start for axis in ranges]
-        storage = running.backend.allocate_scratch(self.sizes, memory.element)
+        storage = running.backend.allocate(self.sizes, memory.element)
         self.copy = Memory(memory.name, memory.element, self.sizes, storage, storage)
-        copy_call(running, memory, self.copy, self.sizes, self.corner + [0] * len(ranges)).run()
+        copy_call(running, memory, self.copy, self.sizes, self.corner + [0] * len(ranges), is_new=True).run()
 
     def restore(self) -> None:
         copy_call(self.running, self.copy, self.memory, self.sizes, [0] * len(self.sizes) + self.corner).run()

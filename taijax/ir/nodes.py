@@ -277,6 +277,8 @@ class Kernel:
     """If not, nothing in it is a fault: a load from outside gives zero, and a store there is dropped."""
     is_repeatable: bool = False
     """Each product is rounded as it is written, so that a derivative which recomputes it takes the same branches."""
+    fresh: tuple[Buffer, ...] = ()
+    """Buffers that it fills, and that are still all zeros, so a backend need not pass them in."""
 
 
 Access: TypeAlias = Load | Store | Atomic

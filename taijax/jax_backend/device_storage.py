@@ -7,7 +7,6 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -32,15 +31,6 @@ def _edited(plane: Array, index: tuple[Array, ...], values: Array) -> Array:
 
 # A launch overwrites its planes, so these two must copy, as `jit` does unless it can hand back an argument itself.
 _joined, _split = (jax.jit(method, static_argnums=0) for method in (Layout.join, Layout.columns))
-
-
-@functools.lru_cache(maxsize=256)
-def _maker_of_zeros(layout: Layout, device: Any) -> Any:
-    def zeros() -> list[Array]:
-        return [jnp.zeros(layout.plane_shape, layout.element.dtype.numpy) for _ in range(layout.plane_count)]
-
-    with jax.enable_x64(True):
-        return jax.jit(zeros, out_shardings=jax.sharding.SingleDeviceSharding(device)).lower().compile()
 
 
 class DeviceStorage:
@@ -102,10 +92,6 @@ class DeviceStorage:
     def from_numpy(self, array: NDArray[Any]) -> None:
         self._flush()
         self._hold(self.layout.split(array))
-
-    def clear_on_device(self) -> None:
-        """Several times quicker than sending zeros from the host, once it has been compiled."""
-        self.replace(_maker_of_zeros(self.layout, self._device)())
 
     def fill(self, element: NDArray[Any]) -> None:
         """A launch does it in place and keeps the queue going, but must be compiled."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
@@ -45,6 +46,8 @@ class InPlace:
     name: str
     layouts: list[Layout]
     written: list[int]
+    fresh: Collection[int] = ()
+    """Those of the written that it does not take."""
     word_count: int
     is_repeatable: bool
 
@@ -62,7 +65,10 @@ class InPlace:
 
     @cached_property
     def traced(self) -> Any:
-        planes = [[self._slot(x.plane_shape, x.element.dtype.numpy)] * x.plane_count for x in self.layouts]
+        planes = [
+            [self._slot(x.plane_shape, x.element.dtype.numpy)] * x.plane_count * (k not in self.fresh)
+            for k, x in enumerate(self.layouts)
+        ]
         with jax.enable_x64(True), deeper_stack():
             return jax.make_jaxpr(self.function)(self._slot((self.word_count,), np.uint32), planes)
 
@@ -70,7 +76,7 @@ class InPlace:
     def compiled(self) -> Any:
         traced, fault = self.traced, self._slot((), np.int32)
         inputs = [self._slot(aval.shape, aval.dtype) for aval in traced.in_avals]
-        owners = [k for k, layout in enumerate(self.layouts) for _ in range(layout.plane_count)]
+        owners = [k for k, layout in enumerate(self.layouts) if k not in self.fresh for _ in range(layout.plane_count)]
         donated = [position for position, k in enumerate(owners, 1) if k in self.written]
 
         def program(*arrays: Array) -> list[Array]:
@@ -95,8 +101,9 @@ class InPlace:
     def dispatch(self, words: Array, storages: Sequence[Any], then: Callable[[], None] = lambda: None) -> list[Array]:
         """Gives the results. `then` is called if it has run, and may be called twice."""
         compiled, inputs = self.compiled, [words]
-        for storage in storages:
-            inputs += storage.planes()
+        for k, storage in enumerate(storages):
+            if k not in self.fresh:
+                inputs += storage.planes()
         for reporter in self.reporters:
             inputs.append(reporter.fault_word)
         # The inputs are donated, so Ctrl-C must not come between the call and the keeping of its outputs.
@@ -136,6 +143,7 @@ class Executable(InPlace):
         self.name, self.word_count, self.is_repeatable = kernel.name, self.packer.size, kernel.is_repeatable
         self.talks, self.weight = effects.talks, effects.weight
         self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in effects.writes]
+        self.fresh = set(map(kernel.buffers.index, kernel.fresh))
         self.can_wait = not (self.talks or backend.debug or kernel.results)
         """Nothing comes of a launch until the host looks at a field."""
 
@@ -147,6 +155,9 @@ class Executable(InPlace):
         return outcome._replace(planes=[outcome.planes[k] for k in self.written])
 
     def function(self, words: Array, planes: list[list[Array]]) -> list[Array]:
+        for k in self.fresh:
+            layout = self.layouts[k]
+            planes[k] = [jnp.zeros(layout.plane_shape, layout.element.dtype.numpy)] * layout.plane_count
         outcome = self.pure(planes, self.packer.unpack(words))
         return [*itertools.chain(*outcome.planes), *outcome.results, *[outcome.fault_word] * bool(self.reports.sites)]
 

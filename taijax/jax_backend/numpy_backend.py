@@ -55,8 +55,6 @@ class NumpyBackend(Differentiating):
         planes = [np.zeros(layout.plane_shape, element.dtype.numpy) for _ in range(layout.plane_count)]
         return PlaneStorage(layout, planes)
 
-    allocate_scratch = allocate
-
     def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
         kernel = prepared(kernel)
         planner, reports = Planner(kernel, self.target), Reports()

@@ -52,11 +52,6 @@ class XlaBackend(Differentiating):
         self.queue.flush()  # It may be keeping others alive that the program has let go.
         return DeviceStorage(Layout.for_field(shape, element), self)
 
-    def allocate_scratch(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
-        storage = self.allocate(shape, element)
-        storage.clear_on_device()
-        return storage
-
     def fill(self, storage: DeviceStorage, element: NDArray[Any]) -> None:
         """As a launch."""
         kind, rank = key = storage.layout.element, len(storage.shape)

@@ -40,8 +40,7 @@ def _arrays(memory: Sequence[Any]) -> list[NDArray[Any]]:
 
 
 class ReferenceBackend:
-    allocate = allocate_scratch = ArrayStorage
-    is_accelerator = False
+    allocate, is_accelerator = ArrayStorage, False
 
     def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
         return lambda arguments, memory: run(kernel, arguments, _arrays(memory))

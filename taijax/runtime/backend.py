@@ -75,9 +75,6 @@ class Backend(Protocol):
 
     def allocate(self, shape: tuple[int, ...], element: Type) -> Storage: ...
 
-    def allocate_scratch(self, shape: tuple[int, ...], element: Type) -> Storage:
-        """The same, for one of many that only launches will use."""
-
     def compile(self, kernel: ir.Kernel) -> Launch: ...
 
     def differentiate(

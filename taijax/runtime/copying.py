@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from taijax.ir.library import copier
 from taijax.runtime.launch import Call, Code
 from taijax.runtime.memory import Memory
@@ -9,12 +11,16 @@ from taijax.runtime.program import Program
 from taijax.types.compound import Type
 
 
-def _copier(running: Program, given: Type, wanted: Type, sizes: tuple[int, ...]) -> Code:
-    return Code(copier(given, wanted, sizes), running.backend)
+def _copier(running: Program, given: Type, wanted: Type, sizes: tuple[int, ...], is_new: bool) -> Code:
+    kernel = copier(given, wanted, sizes)
+    return Code(replace(kernel, fresh=kernel.buffers[1:] if is_new else ()), running.backend)
 
 
-def copy_call(running: Program, source: Memory, target: Memory, sizes: tuple[int, ...], starts: list[int]) -> Call:
-    return Call(running.made(_copier, source.element, target.element, sizes), starts, [source, target])
+def copy_call(
+    running: Program, source: Memory, target: Memory, sizes: tuple[int, ...], starts: list[int], is_new: bool = False
+) -> Call:
+    """The target `is_new` if nothing has been stored in it."""
+    return Call(running.made(_copier, source.element, target.element, sizes, is_new), starts, [source, target])
 
 
 def copy_whole(running: Program, source: Memory, target: Memory) -> None:

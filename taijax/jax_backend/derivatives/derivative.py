@@ -67,7 +67,8 @@ class Derivative:
         if not self.logs and was_parallel == is_parallel:
             return self.original
         primal = {*walk(self._primal.body), *filter(blocks, walk(self._both.body))}
-        return Saver(self._logs, primal).kernel(self._both, buffers=(*self.original.buffers, *self.logs))
+        logs = tuple(self.logs)
+        return Saver(self._logs, primal).kernel(self._both, buffers=self.original.buffers + logs, fresh=logs)
 
     @cached_property
     @deeper_stack()
@@ -81,7 +82,9 @@ class Derivative:
         return self._tidied(transposed(self.linear, self.shapes, self.tangents.values()), "adjoint")
 
     def _tidied(self, kernel: ir.Kernel, role: str) -> ir.Kernel:
-        kernel = replace(kernel, name=f"{self.original.name}.{role}", buffers=tuple(self.shapes), is_checked=False)
+        kernel = replace(
+            kernel, name=f"{self.original.name}.{role}", buffers=tuple(self.shapes), is_checked=False, fresh=()
+        )
         return pruned(scalarised(kernel, self.shapes), set(self.tangents.values()))
 
     @cached_property

@@ -40,7 +40,7 @@ class CompiledDerivatives:
     _adjoint = cached_property(lambda self: self._compiled(self.derivative.adjoint))
 
     def launch(self, arguments: Sequence[ir.Scalar], memory: Memory) -> tuple[list[ir.Scalar], Memory]:
-        logs = [self.backend.allocate_scratch(shape, log.type) for log, shape in self.derivative.logs.items()]
+        logs = [self.backend.allocate(shape, log.type) for log, shape in self.derivative.logs.items()]
         return self._saving(arguments, [*memory, *logs]), logs
 
     def push(self, record: Memory | None, arguments: Sequence[ir.Scalar], memory: Memory, tangents: Memory) -> None:
