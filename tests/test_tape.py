@@ -103,6 +103,51 @@ def test_what_python_stores_is_a_constant_or_else_an_input(engine):
     assert (x.grad[None], z.grad[None]) == (0, 10)
 
 
+def test_inputs_can_be_stored_one_by_one(engine):
+    x, (loss,) = ti.field(float, (2, 2), needs_grad=True), scalars(0)
+
+    @ti.kernel
+    def add(i: int, j: int):
+        loss[None] += x[i, j] ** 2
+
+    with ti.ad.Tape(loss):
+        for i, j in ti.ndrange(2, 2):
+            x[i, j] = 3
+            add(i, j)
+    assert (x.grad.to_numpy() == 6).all()
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_arithmetic_on_scalars_in_python_is_followed(engine, mode):
+    x, y, loss = scalars(3, 0, 0, needs_dual=True)
+    with ti.ad.Tape(loss) if mode == "reverse" else ti.ad.FwdMode(loss, x):
+        y[None] = 1 - x[None] * x[None]
+        add_square(y, loss)
+        loss[None] /= 4
+        loss[None] += 1
+    assert (loss[None], x.grad[None] + loss.dual[None]) == (17, 24)
+
+
+def test_what_a_gradient_by_hand_reads_is_kept(engine):
+    x, loss = scalars(3, 0)
+    square = ti.ad.grad_replaced(lambda: add_square(x, loss))
+    ti.ad.grad_for(square)(lambda: add_square.grad(x, loss))
+    with ti.ad.Tape(loss):
+        square()
+        x.fill(10)
+    assert (x.grad[None], x[None]) == (6, 10)
+
+
+def test_a_late_gradient_is_refused_if_its_values_are_gone():
+    start("numpy")
+    x, y = scalars(3, 0)
+    with ti.ad.Tape() as tape:
+        add_square(x, y)
+    x.fill(10)
+    with pytest.raises(ti.TaichiRuntimeError, match="written since"):
+        tape.grad()
+
+
 def test_copy_from_is_differentiated(engine):
     x, y, loss = scalars(3, 0, 0)
     with ti.ad.Tape(loss):

@@ -88,7 +88,7 @@ class _Trial:
     def __init__(self, call: Call, active: tuple[int, ...], random: Any, tolerance: float | None) -> None:
         self.call, self.active, self.random = call, active, random
         self.oracles = call.code.made(_oracles, call.shapes, active)
-        self.arrays = [np.array(m.for_launch) if m.storage is None else m.storage.to_numpy() for m in call.memories]
+        self.arrays = [memory.contents() for memory in call.memories]
         self.inputs = [self.arrays[k] for k in active]
         self.weights = [self.like(self.arrays[k]) * (k in call.code.written) for k in active]
         self.tolerance = tolerance or max(_TOLERANCES[8 * x.itemsize] for x in self.inputs)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from taijax.ad.followed import Followed, is_followed
 from taijax.ad.scope import Scope, clear_companions, fill
 from taijax.errors import TaichiRuntimeError, TaichiValueError, user_facing
 from taijax.ir.nodes import Scalar
@@ -42,7 +43,7 @@ class FwdMode(Scope):
         if self.clear_gradients:
             clear_companions("dual")
         self.param.dual.from_numpy(seed.reshape(shape))
-        self._touched: set[Memory] = set()
+        self._written: set[Memory] = set()
         self.open()
         return self
 
@@ -53,24 +54,36 @@ class FwdMode(Scope):
     def launch(self, call: Call) -> Sequence[Scalar]:
         if self.is_muted or not (duals := differentiated(call, "dual")):
             return call.run()
-        self._touched.update(call.memories)
+        self._written.update(call.memories[k] for k in call.code.written)
         results, record = duals.derivatives.launch(call.scalars, call.storages_to_write())
         duals.push(call, record)
         return results
 
-    def _dual_to_clear(self, memory: Memory) -> Memory | None:
-        """What Python writes is a constant. Before its first use, though, `param` is only being given its value."""
-        return memory.companions.get("dual") if memory in self._touched and not self.is_muted else None
+    # Python scope
 
-    def write(self, memory: Memory, position: Position, component: int, value: Scalar) -> None:
+    def read(self, memory: Memory, position: Position, component: int) -> Any:
+        value, dual = super().read(memory, position, component), memory.companions.get("dual")
+        return Followed(value, self, super().read(dual, position, component)) if dual and not self.is_muted else value
+
+    def follow(self, value: float, edges: list[tuple[Followed, float]]) -> Followed:
+        return Followed(value, self, sum(operand.flow * slope for operand, slope in edges))
+
+    def write(self, memory: Memory, position: Position, component: int, value: Scalar, given: Any = None) -> None:
         super().write(memory, position, component, value)
-        if dual := self._dual_to_clear(memory):
+        dual = None if self.is_muted else memory.companions.get("dual")
+        if dual and is_followed(given, self):
+            super().write(dual, position, component, dual.element.dtype.round(given.flow))
+        elif dual and not self._is_input(memory):
             super().write(dual, position, component, 0.0)
 
     def overwrite(self, memory: Memory, action: Callable[[Any], None]) -> None:
         super().overwrite(memory, action)
-        if dual := self._dual_to_clear(memory):
+        if (dual := memory.companions.get("dual")) and not (self.is_muted or self._is_input(memory)):
             fill(dual, 0)
+
+    def _is_input(self, memory: Memory) -> bool:
+        """Until a kernel writes to `param`, Python is only giving it its value."""
+        return memory is self.param.memory and memory not in self._written
 
     def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
         """A gradient by hand is for the way back, so here its function is differentiated as it is written."""

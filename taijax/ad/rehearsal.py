@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -10,12 +13,12 @@ from numpy.typing import NDArray
 
 from taijax.ad.differences import GradientMismatch, nearest_slope
 from taijax.errors import TaichiRuntimeError
-from taijax.runtime import program
 from taijax.runtime.container import Container
+from taijax.runtime.memory import Memory, Session
 
 _TOLERANCE = 0.01
 
-Contents = list[tuple[Container, NDArray[Any]]]
+Contents = dict[Memory, NDArray[Any]]
 
 
 class Rehearsal:
@@ -24,21 +27,21 @@ class Rehearsal:
         for x in (loss, *self.checked):
             if not (isinstance(x, Container) and x.has_grad()):
                 raise TaichiRuntimeError(f"grad_check takes fields and ndarrays that have a .grad, not {x!r}")
-        self.containers: list[Container] = [*program.current().fields.values(), loss, *self.checked]
-        self.initial = self._contents()
+        self.initial: Contents = {x.memory: x.memory.contents() for x in (loss, *self.checked)}
         self.actions: list[Callable[[], object]] = []
 
-    def _contents(self) -> Contents:
-        return [(x, x.to_numpy()) for x in self.containers]
-
-    def note(self, action: Callable[[], object]) -> None:
-        self.actions.append(action)
+    def note(self, written: Iterable[Memory], action: Callable[[], object] | None) -> None:
+        """Before something runs. Without an action it is part of the last one."""
+        self.initial.update({memory: memory.contents() for memory in written if memory not in self.initial})
+        self.actions += [action] if action else []
 
     def check(self) -> None:
-        random, gradients, final = np.random.default_rng(0), [x.grad.to_numpy() for x in self.checked], self._contents()
+        random, gradients = np.random.default_rng(0), [x.grad.to_numpy() for x in self.checked]
+        final = {memory: memory.contents() for memory in self.initial}
         try:
-            for number, (x, gradient) in enumerate(zip(self.checked, gradients)):
-                self._check(number, x, gradient, random.random(gradient.shape))
+            with redirect_stdout(StringIO()):
+                for number, (x, gradient) in enumerate(zip(self.checked, gradients)):
+                    self._check(number, x, gradient, random.random(gradient.shape))
         finally:
             _put_back(final)
 
@@ -60,5 +63,8 @@ class Rehearsal:
 
 
 def _put_back(contents: Contents) -> None:
-    for x, array in contents:
-        x.from_numpy(array)
+    for memory, array in contents.items():
+        if memory.storage is None:
+            memory.for_launch[...] = array
+        else:
+            Session().overwrite(memory, operator.methodcaller("from_numpy", array))

@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
-from taijax.ad.coverage import Coverage, Locator, masks_of
+from taijax.ad.coverage import Coverage, Locator, Masks, masks_of
+from taijax.ad.followed import Followed, is_followed
 from taijax.ad.rehearsal import Rehearsal
 from taijax.ad.scope import Scope, clear_companions, fill
 from taijax.ad.snapshot import Snapshot
@@ -20,6 +21,8 @@ from taijax.runtime.gradients import Differentiated, differentiated, lend_gradie
 from taijax.runtime.inputs import borrowed, is_array
 from taijax.runtime.launch import Call
 from taijax.runtime.memory import Memory, Position, Session
+
+_Scalar = tuple[Memory, Position, int]
 
 
 class Tape(Scope):
@@ -45,8 +48,10 @@ class Tape(Scope):
         self._rehearsal: Rehearsal | None = None
         self._way_back: list[Callable[[], None]] | None = None
         self._habits: dict[Hashable, _Habits] = {}
-        self._reread = Coverage()
-        self._touched, self._unexamined = Coverage(), list[Call]()
+        self._reread, self._read_by_hand, self._is_by_hand = Coverage(), Coverage(), False
+        self._needed, self._used = set[Memory](), set[Memory]()
+        self._inputs: dict[_Scalar, float] = {}
+        """The gradients of constants that Python stored."""
         self._final: dict[Memory, Snapshot] = {}
 
     @user_facing
@@ -66,6 +71,7 @@ class Tape(Scope):
     @user_facing
     def __exit__(self, kind: object, *_: object) -> None:
         self.close()
+        self._versions = {memory: memory.version for memory in self._reread}
         if kind is None and self._loss:
             self.grad()
 
@@ -75,13 +81,18 @@ class Tape(Scope):
         steps, self._way_back = self._way_back, None
         if steps is None or self.program.session is self:
             raise TaichiRuntimeError("a Tape gives its gradient once, after its `with` block")
+        for memory, version in self._versions.items():
+            if memory.version != version:
+                raise TaichiRuntimeError(f"{memory} has been written since the Tape's block, and the gradient needs it")
         if self._loss:
             fill(self._loss.companions["grad"], 1)
         try:
             while steps:
                 steps.pop()()
+            for at, adjoint in self._inputs.items():  # It is an input, unless the value before it has a gradient.
+                _exchange(at, _exchange(at, 0.0) or adjoint)
         finally:
-            self._habits, self._unexamined = {}, []
+            self._habits, self._inputs = {}, {}
             while self._final:
                 self._final.popitem()[1].restore()
         if self._rehearsal:
@@ -93,8 +104,16 @@ class Tape(Scope):
 
     # Values that the way back needs
 
-    def _keep(self, memory: Memory, ranges: Sequence[range]) -> None:
-        self._on_the_way_back(self._restore, Snapshot(self.program, memory, ranges))
+    def _note(self, coverage: Coverage, locator: Locator, call: Call) -> None:
+        for k, _, masks in locator.parts(call):
+            coverage.add(call.memories[k], masks)
+            self._needed.add(call.memories[k])
+
+    def _keep_if_needed(self, memory: Memory, ranges: Sequence[range], masks: Masks | None = None) -> None:
+        """Functions with gradients by hand look after what they overwrite, often by computing it again."""
+        masks = masks or masks_of(ranges, memory.shape)
+        if self._reread.meets(memory, masks) or (not self._is_by_hand and self._read_by_hand.meets(memory, masks)):
+            self._on_the_way_back(self._restore, Snapshot(self.program, memory, ranges))
 
     def _restore(self, snapshot: Snapshot) -> None:
         if (memory := snapshot.memory) not in self._final:
@@ -104,21 +123,23 @@ class Tape(Scope):
     # Launches
 
     def launch(self, call: Call) -> Sequence[Scalar]:
-        if self._rehearsal and not self.is_muted:
-            self._rehearsal.note(call.run)
+        if self._rehearsal:
+            self._rehearsal.note([call.memories[k] for k in call.code.written], None if self.is_muted else call.run)
         if self._validator and not self.is_muted:
             call = self._validator.checking(call)
-        key, memories, reread = (call.code, call.constant, *call.memories), call.memories, self._reread
-        habits = self._habits.get(key) or self._habits.setdefault(key, _Habits(call))
-        if not reread.keys().isdisjoint(habits.written):
+        key, memories = (call.code, call.constant, *call.memories), call.memories
+        if (habits := self._habits.get(key)) is None:
+            habits = self._habits[key] = _Habits(call)
+            self._used.update(memories)
+        if not self._needed.isdisjoint(habits.written):
             for k, ranges, masks in habits.writes.parts(call):
-                if reread.meets(memories[k], masks):
-                    self._keep(memories[k], ranges)
-        self._unexamined.append(call)
+                self._keep_if_needed(memories[k], ranges, masks)
         if self.is_muted or not (gradients := habits.gradients):
+            if self._is_by_hand:
+                self._note(self._read_by_hand, habits.reads, call)
             return call.run()
-        for k, _, masks in habits.rereads.parts(call) if habits.rereads else ():
-            reread.add(memories[k], masks)
+        if habits.rereads:
+            self._note(self._reread, habits.rereads, call)
         results, record = gradients.derivatives.launch(call.scalars, call.storages_to_write())
         self._on_the_way_back(gradients.pull, call, record)
         return results
@@ -127,46 +148,75 @@ class Tape(Scope):
         if self.is_muted:
             return function()
         if self._rehearsal:
-            self._rehearsal.note(function)
-        result = self.muted(function)
+            self._rehearsal.note([], function)
+        self._is_by_hand = gradient is not None
+        try:
+            result = self.muted(function)
+        finally:
+            self._is_by_hand = False
         if gradient:
             self._on_the_way_back(gradient)
         return result
 
-    # Writes from Python scope. What they store is a constant.
+    # Python scope
 
-    def write(self, memory: Memory, position: Position, component: int, value: Scalar) -> None:
-        plainly = functools.partial(Session.write, self)
-        self._before_writing(
-            memory, [range(at, at + 1) for at in position], lambda x: plainly(x, position, component, 0.0)
-        )
-        self._carry_out(functools.partial(plainly, memory, position, component, value))
+    def read(self, memory: Memory, position: Position, component: int) -> Any:
+        value = super().read(memory, position, component)
+        if self.is_muted or not (gradient := memory.companions.get("grad")):
+            return value
+        followed = Followed(value, self)
+        self._on_the_way_back(_return_to, (gradient, position, component), followed)
+        return followed
+
+    def follow(self, value: float, edges: list[tuple[Followed, float]]) -> Followed:
+        followed = Followed(value, self)
+        self._on_the_way_back(_share_out, followed, edges)
+        return followed
+
+    def write(self, memory: Memory, position: Position, component: int, value: Scalar, given: Any = None) -> None:
+        self._keep_if_needed(memory, [range(at, at + 1) for at in position])
+        if (gradient := memory.companions.get("grad")) and not self.is_muted:
+            source = given if is_followed(given, self) else None
+            self._on_the_way_back(self._take, (gradient, position, component), source)
+        self._carry_out(memory, functools.partial(super().write, memory, position, component, value))
+
+    def _take(self, at: _Scalar, source: Followed | None) -> None:
+        """The gradient of a value that Python stored must not reach the one that was there before."""
+        adjoint = _exchange(at, 0.0)
+        if source is None:
+            self._inputs[at] = adjoint
+        else:
+            source.flow += adjoint
 
     def overwrite(self, memory: Memory, action: Callable[[Any], None]) -> None:
-        self._before_writing(memory, list(map(range, memory.shape)), lambda gradient: fill(gradient, 0))
-        self._carry_out(functools.partial(Session.overwrite, self, memory, action))
+        self._keep_if_needed(memory, list(map(range, memory.shape)))
+        # If nothing has used the old contents, the new ones are an input, and keep their gradient.
+        if (gradient := memory.companions.get("grad")) and not self.is_muted and memory in self._used:
+            self._on_the_way_back(fill, gradient, 0)
+        self._carry_out(memory, functools.partial(super().overwrite, memory, action))
 
-    def _carry_out(self, action: Callable[[], None]) -> None:
+    def _carry_out(self, memory: Memory, action: Callable[[], None]) -> None:
+        if self._rehearsal:
+            self._rehearsal.note([memory], None if self.is_muted else action)
         action()
-        if self._rehearsal and not self.is_muted:
-            self._rehearsal.note(action)
 
-    def _before_writing(self, memory: Memory, ranges: list[range], clear: Callable[[Memory], None]) -> None:
-        masks = masks_of(ranges, memory.shape)
-        if self._reread.meets(memory, masks):
-            self._keep(memory, ranges)
-        # If nothing has used the old value, the new one is an input, and keeps its gradient.
-        if (gradient := memory.companions.get("grad")) and not self.is_muted and self._coverage().meets(memory, masks):
-            self._on_the_way_back(clear, gradient)
 
-    def _coverage(self) -> Coverage:
-        while self._unexamined:
-            call = self._unexamined.pop()
-            touched = call.code.made(usage, call.shapes).touched
-            for part in call.code.made(Locator, touched).parts(call):
-                whole = masks_of(list(map(range, shape := call.memories[part.buffer].shape)), shape)
-                self._touched.add(call.memories[part.buffer], whole if touched.reads_memory else part.masks)
-        return self._touched
+def _exchange(at: _Scalar, value: float) -> Any:
+    gradient, position, component = at
+    old = gradient.storage.read(position, component)
+    if old != value:
+        Session().write(gradient, position, component, gradient.element.dtype.round(value))
+    return old
+
+
+def _return_to(at: _Scalar, read: Followed) -> None:
+    if read.flow:
+        _exchange(at, _exchange(at, 0.0) + read.flow)
+
+
+def _share_out(result: Followed, edges: list[tuple[Followed, float]]) -> None:
+    for operand, slope in edges if result.flow else ():
+        operand.flow += result.flow * slope
 
 
 class _Habits:
@@ -179,6 +229,11 @@ class _Habits:
     def writes(self) -> Locator:
         code = self.call.code
         return code.made(Locator, code.made(usage, self.call.shapes).written)
+
+    @functools.cached_property
+    def reads(self) -> Locator:
+        code = self.call.code
+        return code.made(Locator, code.made(usage, self.call.shapes).read)
 
     @functools.cached_property
     def gradients(self) -> Differentiated | None:

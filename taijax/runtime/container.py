@@ -31,7 +31,7 @@ from taijax.runtime.backend import DeviceResident
 from taijax.runtime.conversion import Convertible
 from taijax.runtime.copying import copy_whole
 from taijax.runtime.element_view import ElementView
-from taijax.runtime.memory import Memory
+from taijax.runtime.memory import Memory, Session
 from taijax.runtime.values import as_components, as_scalar
 from taijax.types.compound import Type
 
@@ -107,12 +107,14 @@ class Container(Convertible):
     def has_dual(self) -> bool:
         return "dual" in self._placed_roles()
 
-    def _storage(self) -> Any:
-        """To read from."""
+    def _contents(self) -> NDArray[Any]:
+        return self._reader().storage(self.memory).to_numpy()
+
+    def _reader(self) -> Session:
         session = self._program.session
         if not session.is_tracing and foreign.is_staging():
             program.import_with_jax("taijax.tracing.guard").guard_capture(self.memory)
-        return session.storage(self.memory)
+        return session
 
     def _overwrite(self, method: str, contents: Any) -> None:
         self._program.session.overwrite(self.memory, operator.methodcaller(method, contents))
@@ -140,11 +142,11 @@ class Container(Convertible):
 
     def _read(self, position: tuple[int, ...], component: int) -> Scalar:
         self._program.backend.check()
-        value = self._storage().read(position, component)
+        value: Scalar = self._reader().read(self.memory, position, component)
         return int(value) if value.__class__ is bool else value
 
-    def _write(self, position: tuple[int, ...], component: int, value: Scalar) -> None:
-        self._program.session.write(self.memory, position, component, value)
+    def _write(self, position: tuple[int, ...], component: int, value: Any) -> None:
+        self._program.session.write(self.memory, position, component, as_scalar(value, self.dtype), value)
 
     @user_facing
     def __getitem__(self, key: Any) -> Any:
@@ -157,7 +159,7 @@ class Container(Convertible):
     def __setitem__(self, key: Any, value: Any) -> None:
         position = self._position(key)
         if not self.ndim:
-            return self._write(position, 0, as_scalar(value, self.dtype))
+            return self._write(position, 0, value)
         for component, scalar in enumerate(as_components(value, self.element_type)):
             self._write(position, component, scalar)
         return None
@@ -183,7 +185,7 @@ class Container(Convertible):
         wanted = self.dtype.numpy if dtype is None else np.dtype(getattr(dtype, "numpy", dtype))
         if copy is False and wanted != self.dtype.numpy:
             raise TaichiValueError(f"an array of {wanted} cannot share the memory of one of {self.dtype}")
-        array = self._shared() if copy is False else self._storage().to_numpy()
+        array = self._shared() if copy is False else self._contents()
         element_shape = (self.n, self.m) if keep_dims and self.ndim else self.element_shape
         return array.reshape(self.shape + element_shape).astype(wanted, copy=False)
 
@@ -206,7 +208,7 @@ class Container(Convertible):
         """A copy, which nothing changes later."""
         _require_python_scope("to_jax")
         self._program.backend.check()
-        jax, storage = program.import_with_jax("jax"), self._storage()
+        jax, storage = program.import_with_jax("jax"), self._reader().storage(self.memory)
         with jax.enable_x64(True):
             return storage.to_jax() if isinstance(storage, DeviceResident) else jax.numpy.array(storage.to_numpy())
 

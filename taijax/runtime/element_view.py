@@ -56,7 +56,7 @@ class ElementView(Matrix):
     def __setitem__(self, key: Any, value: Any) -> None:
         components, container = self._numbers(key), self._container
         if type(components) is int:
-            return container._write(self._at, components, as_scalar(value, container.dtype))
+            return container._write(self._at, components, value)
         values = np.broadcast_to(np.array(value), np.shape(components)).ravel().tolist()
         scalars = [as_scalar(scalar, container.dtype) for scalar in values]
         for component, scalar in zip(np.ravel(components).tolist(), scalars):

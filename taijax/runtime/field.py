@@ -145,10 +145,13 @@ class _ComponentField(ScalarField):
     def memory(self) -> Memory:
         return self._whole.memory
 
-    def _storage(self) -> Any:
-        return _ComponentStorage(self._whole._storage(), self._number, self.shape)
+    def _read(self, position: tuple[int, ...], component: int) -> ir.Scalar:
+        return self._whole._read(position, self._number)
 
-    def _write(self, position: tuple[int, ...], component: int, value: ir.Scalar) -> None:
+    def _contents(self) -> NDArray[Any]:
+        return np.array(self._whole._contents().reshape(*self.shape, -1)[..., self._number])
+
+    def _write(self, position: tuple[int, ...], component: int, value: Any) -> None:
         self._whole._write(position, self._number, value)
 
     def _overwrite(self, method: str, contents: Any) -> None:
@@ -184,16 +187,3 @@ class _ComponentField(ScalarField):
 
     def _shared(self) -> NDArray[Any]:
         return self._whole._shared().reshape(*self.shape, -1)[..., self._number]
-
-
-class _ComponentStorage:
-    """To read from."""
-
-    def __init__(self, whole: Any, number: int, shape: tuple[int, ...]) -> None:
-        self.whole, self.number, self.shape = whole, number, shape
-
-    def read(self, index: tuple[int, ...], component: int) -> Any:
-        return self.whole.read(index, self.number)
-
-    def to_numpy(self) -> NDArray[Any]:
-        return np.array(self.whole.to_numpy().reshape(*self.shape, -1)[..., self.number])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -57,10 +58,12 @@ def _active(call: Call, role: str) -> Positions:
 def lend_gradient(memory: Memory) -> None:
     """That of a PyTorch tensor which requires one."""
     tensor = memory.lender
-    if getattr(tensor, "requires_grad", False) and tensor.is_leaf:
+    if getattr(tensor, "requires_grad", False):
         if not foreign.can_be_viewed(tensor):
             raise TaichiRuntimeError("only a tensor on the CPU can be given a gradient; use a ti.ndarray")
-        if tensor.grad is None:
+        with warnings.catch_warnings(action="ignore"):  # PyTorch's, that it gives none to a tensor that is no leaf.
+            has_gradient = tensor.grad is not None
+        if not has_gradient:
             tensor.grad = tensor.detach().new_zeros(tensor.shape)
         memory.companions["grad"] = Memory(
             memory.name, memory.element, memory.shape, None, foreign.on_host(tensor.grad)

@@ -39,6 +39,10 @@ class Memory:
     version: int = 0
     """Counts the writes."""
 
+    def contents(self) -> Any:
+        """A copy, as a NumPy array."""
+        return self.for_launch.copy() if self.storage is None else self.storage.to_numpy()
+
     def __str__(self) -> str:
         described = f"{self.name} ({self.element}, of shape {self.shape})"
         if not self.origin:
@@ -61,7 +65,11 @@ class Session:
         storage: Storage = memory.storage
         return storage
 
-    def write(self, memory: Memory, position: Position, component: int, value: Scalar) -> None:
+    def read(self, memory: Memory, position: Position, component: int) -> Any:
+        return self.storage(memory).read(position, component)
+
+    def write(self, memory: Memory, position: Position, component: int, value: Scalar, given: Any = None) -> None:
+        """`given` is the value before it was rounded."""
         memory.version += 1
         memory.storage.write(position, component, value)
 

@@ -116,7 +116,7 @@ class Trace(Session):
             layout_of(memory), functools.partial(self.get, memory), functools.partial(self.keep, memory)
         )
 
-    def write(self, memory: Memory, position: Position, component: int, value: Any) -> None:
+    def write(self, memory: Memory, position: Position, component: int, value: Any, given: Any = None) -> None:
         if memory.shape == memory.element.shape == ():
             return self.storage(memory).fill(value if is_traced(value) else memory.element.dtype.numpy.type(value))
         return self.storage(memory).write(position, component, value)

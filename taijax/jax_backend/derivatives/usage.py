@@ -19,7 +19,7 @@ class Usage:
         self._outline = Outline(scalarised(kernel, shapes).body)
         self._footprints = Footprints(self._outline, shapes)
         self._accesses = [s for s in accesses(self._outline.block) if isinstance(s.place.root, ir.Buffer)]
-        self.touched = Regions(kernel, self._footprints, self._accesses)
+        self.read = Regions(kernel, self._footprints, [s for s in self._accesses if isinstance(s, ir.Load)])
         self.written = Regions(kernel, self._footprints, [s for s in self._accesses if not isinstance(s, ir.Load)])
 
     def scalars_read(self, buffer: ir.Buffer) -> int:
