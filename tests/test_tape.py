@@ -112,6 +112,7 @@ def test_inputs_can_be_stored_one_by_one(engine):
 
     with ti.ad.Tape(loss):
         for i, j in ti.ndrange(2, 2):
+            x[i, j] = 5
             x[i, j] = 3
             add(i, j)
     assert (x.grad.to_numpy() == 6).all()

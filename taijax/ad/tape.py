@@ -183,10 +183,10 @@ class Tape(Scope):
     def _take(self, at: _Scalar, source: Followed | None) -> None:
         """The gradient of a value that Python stored must not reach the one that was there before."""
         adjoint = _exchange(at, 0.0)
-        if source is None:
-            self._inputs[at] = adjoint
-        else:
+        if source is not None:
             source.flow += adjoint
+        elif adjoint:
+            self._inputs[at] = adjoint
 
     def overwrite(self, memory: Memory, action: Callable[[Any], None]) -> None:
         self._keep_if_needed(memory, list(map(range, memory.shape)))

@@ -102,11 +102,20 @@ class _Scalariser(Writer):
                     self.forget_writes_of(s)
                 case ir.While() | ir.For():
                     self.forget_writes_of(s)
+                    self.load_invariants(s)
                     self.add(self.loop(s))
                 case ir.Print() | ir.Fail():
                     self.add(replace(s, message=replace(s.message, values=self.each(s.message.values))))
                 case _:
                     self.add(replace(s))
+
+    def load_invariants(self, loop: ir.While | ir.For) -> None:
+        """Integer locals that the loop only reads. From outside it, they can say what part it touches."""
+        written = effects([loop]).writes
+        for root in dict.fromkeys(s.place.root for s in accesses([loop])):
+            if not (root in written or root.type.dtype.is_float):
+                for part in self.parts.get(root, ()):
+                    self.get(ir.Place(part))
 
     def loop(self, s: ir.While | ir.For) -> ir.Statement:
         if isinstance(s, ir.While):
