@@ -95,8 +95,9 @@ class DeviceStorage:
 
     def fill(self, element: NDArray[Any]) -> None:
         """A launch does it in place and keeps the queue going, but must be compiled."""
-        self._fills += 1
-        is_worth_it = self._fills > _FILLS_PER_COMPILATION or self.layout.size > _CHEAP_TO_FILL
+        is_busy = len(self._backend.queue) > 0
+        self._fills += is_busy
+        is_worth_it = (is_busy and self._fills > _FILLS_PER_COMPILATION) or self.layout.size > _CHEAP_TO_FILL
         if is_worth_it and not self.layout.is_stacked and all(plane is not None for plane in self._on_device):
             return self._backend.fill(self, element)
         self._flush()

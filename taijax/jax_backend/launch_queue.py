@@ -23,6 +23,9 @@ class LaunchQueue:
         self._rolled: list[Rolled] = []
         self._credit = 0
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
     def add(self, member: Member, arguments: Sequence[Scalar]) -> None:
         self._waiting.append((member, arguments))
         if len(self._waiting) >= _LONGEST:
@@ -32,11 +35,12 @@ class LaunchQueue:
         """If it is interrupted, the launches that have not run go on waiting."""
         if not (waiting := self._waiting):
             return
-        rolled = self._rolled_for(Counter([member for member, _ in waiting[self._done :]]))
+        is_short = len(waiting) < _FREQUENT and all(member[0].is_compiled for member, _ in waiting)
+        rolled = None if is_short else self._rolled_for(Counter([member for member, _ in waiting[self._done :]]))
         positions = rolled.members() if rolled else {}
         while (start := self._done) < len(waiting):
             ((executable, storages), arguments), end = waiting[start], start
-            while end < len(waiting) and waiting[end][0] in positions:
+            while positions and end < len(waiting) and waiting[end][0] in positions:
                 end += 1
             if rolled and end - start > executable.is_compiled:
                 words, count = rolled.table([(positions[member], scalars) for member, scalars in waiting[start:end]])
@@ -52,8 +56,6 @@ class LaunchQueue:
     def _rolled_for(self, counts: Counter[Member]) -> Rolled | None:
         """One for the members that come often, or else for some that have not been compiled by themselves."""
         frequent = [member for member, count in counts.items() if count >= _FREQUENT]
-        if not frequent and all(executable.is_compiled for executable, _ in counts):
-            return None
         self._rolled = [rolled for rolled in self._rolled if None not in rolled.storages()][-_MOST_ROLLED:]
         shares = {x: sum(counts[member] for member in x.members()) for x in self._rolled}
         best = max(shares, key=shares.__getitem__, default=None)

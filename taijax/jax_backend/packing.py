@@ -45,7 +45,9 @@ class Packer:
         """Arguments that keep coming back stay on the device."""
         if not values and self._resident is not None:
             return self._resident
-        words = self.rows([values])[0]
+        record = np.zeros(1, self._record)
+        record[0] = tuple(values)
+        words = record.view(np.uint32)
         if (key := words.tobytes()) != self._last:
             self._last, self._repeats, self._resident = key, 0, None
         self._repeats += 1

@@ -160,8 +160,9 @@ class Container(Convertible):
         position = self._position(key)
         if not self.ndim:
             return self._write(position, 0, value)
+        session, memory = self._program.session, self.memory
         for component, scalar in enumerate(as_components(value, self.element_type)):
-            self._write(position, component, scalar)
+            session.write(memory, position, component, scalar)
         return None
 
     def _checked(self, value: Any) -> Any:

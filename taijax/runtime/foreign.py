@@ -31,8 +31,8 @@ def is_staging() -> bool:
     """Whether JAX is recording a function to run later, as `jit` and `scan` do."""
     if "jax" not in sys.modules:
         return False
-    current_trace = program.import_with_jax("jax.extend.core").find_top_trace(())
-    return type(current_trace).__name__ != "EvalTrace" and is_traced(sys.modules["jax"].lax.neg(0))
+    core = sys.modules.get("jax.extend.core") or program.import_with_jax("jax.extend.core")
+    return type(core.find_top_trace(())).__name__ != "EvalTrace" and is_traced(sys.modules["jax"].lax.neg(0))
 
 
 def admit(value: object) -> None:

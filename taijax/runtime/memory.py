@@ -66,7 +66,7 @@ class Session:
         return storage
 
     def read(self, memory: Memory, position: Position, component: int) -> Any:
-        return self.storage(memory).read(position, component)
+        return memory.storage.read(position, component)
 
     def write(self, memory: Memory, position: Position, component: int, value: Scalar, given: Any = None) -> None:
         """`given` is the value before it was rounded."""

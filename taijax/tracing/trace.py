@@ -116,6 +116,9 @@ class Trace(Session):
             layout_of(memory), functools.partial(self.get, memory), functools.partial(self.keep, memory)
         )
 
+    def read(self, memory: Memory, position: Position, component: int) -> Any:
+        return self.storage(memory).read(position, component)
+
     def write(self, memory: Memory, position: Position, component: int, value: Any, given: Any = None) -> None:
         if memory.shape == memory.element.shape == ():
             return self.storage(memory).fill(value if is_traced(value) else memory.element.dtype.numpy.type(value))
