@@ -12,7 +12,7 @@ from taijax.frontend.builder import current
 from taijax.ir import nodes as ir
 from taijax.runtime import program
 from taijax.runtime.field import DenseField
-from taijax.runtime.kernel import Method
+from taijax.runtime.method import Method
 from taijax.runtime.struct_field import StructField
 
 Function = Callable[..., Any]

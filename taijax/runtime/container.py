@@ -243,7 +243,7 @@ class Container(Convertible):
         foreign.admit(arr)
         if not (isinstance(arr, jax.Array) and (is_tracing or isinstance(self.memory.storage, DeviceResident))):
             return self.from_numpy(arr)
-        # Without need x64 would widen a Python float that a tracer stands for.
+        # Only if it is needed, since x64 would widen a Python float that a tracer stands for.
         is_x64 = not is_tracing or jax.enable_x64.value or 64 in (self.dtype.bits, 8 * arr.dtype.itemsize)
         with jax.enable_x64(is_x64), contextlib.nullcontext() if is_tracing else jax.ensure_compile_time_eval():
             return self._overwrite("from_jax", arr.reshape(self._require_shape(arr)).astype(self.dtype.numpy))

@@ -24,6 +24,7 @@ from taijax.runtime.inputs import Inputs, require_writable
 from taijax.runtime.launch import Call, Code
 from taijax.runtime.members import Live, MemberFinder
 from taijax.runtime.memory import Memory
+from taijax.runtime.method import Method
 from taijax.runtime.parameters import parameter_for
 from taijax.runtime.values import result_from
 from taijax.types.annotations import result_type
@@ -77,30 +78,6 @@ class Kernel(Function):
         running = program.current()
         compiled = running.kernels.get(self) or running.kernels.setdefault(self, _Compiled(self))
         return action(compiled, running, *compiled.find(running, self.bind(args, kwargs)))
-
-
-class Method(functools.partial[Any]):
-    """A function that has a `grad`, bound to an object."""
-
-    @property
-    def __func__(self) -> Any:
-        return self.func
-
-    @property
-    def __self__(self) -> Any:
-        return self.args[0]
-
-    def grad(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__func__.grad(self.__self__, *args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.func, name)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Method) and self.func is other.func and self.__self__ is other.__self__
-
-    def __hash__(self) -> int:
-        return hash((self.func, id(self.__self__)))
 
 
 class _Compiled:
