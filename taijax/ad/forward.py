@@ -84,7 +84,3 @@ class FwdMode(Scope):
     def _is_input(self, memory: Memory) -> bool:
         """Until a kernel writes to `param`, Python is only giving it its value."""
         return memory is self.param.memory and memory not in self._written
-
-    def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
-        """A gradient by hand is for the way back, so here its function is differentiated as it is written."""
-        return function() if gradient else self.muted(function)

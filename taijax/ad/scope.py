@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 
@@ -38,8 +36,6 @@ class Scope(Session):
 
     def __init__(self) -> None:
         self._exits: ExitStack | None = None
-        self.is_muted = False
-        """Inside a function that is not differentiated as it is written."""
 
     def require_fresh(self) -> None:
         if self._exits:
@@ -54,10 +50,3 @@ class Scope(Session):
     def close(self) -> None:
         assert self._exits
         self._exits.close()
-
-    def muted(self, function: Callable[[], Any]) -> Any:
-        was_muted, self.is_muted = self.is_muted, True
-        try:
-            return function()
-        finally:
-            self.is_muted = was_muted

@@ -36,6 +36,19 @@ def compiler_options(fast_math: bool) -> dict[str, str | bool]:
     return options if fast_math else options | {"xla_disable_hlo_passes": "algsimp"}
 
 
+def trace_launch(
+    kernel: ir.Kernel,
+    planner: Planner,
+    reports: Reports,
+    debug: bool,
+    layouts: Sequence[Layout],
+    planes: Sequence[Sequence[Array]],
+    arguments: Sequence[Array],
+) -> Outcome:
+    engine = CpuEngine() if planner.target.stages else JaxEngine()
+    return Vectoriser(engine, planner, reports, debug and kernel.is_checked).run(kernel, layouts, planes, arguments)
+
+
 class InPlace:
     """It takes flat arguments, which dispatch fastest: u32 words, of which the first is zero, planes and fault words.
 
@@ -149,9 +162,8 @@ class Executable(InPlace):
 
     def pure(self, planes: Sequence[Sequence[Array]], arguments: Sequence[Array]) -> Outcome:
         """The launch as a JAX function that gives the planes it writes."""
-        engine = CpuEngine() if self.planner.target.stages else JaxEngine()
-        vectoriser = Vectoriser(engine, self.planner, self.reports, self.backend.debug and self.kernel.is_checked)
-        outcome = vectoriser.run(self.kernel, self.layouts, planes, arguments)
+        debug = self.backend.debug
+        outcome = trace_launch(self.kernel, self.planner, self.reports, debug, self.layouts, planes, arguments)
         return outcome._replace(planes=[outcome.planes[k] for k in self.written])
 
     def function(self, words: Array, planes: list[list[Array]]) -> list[Array]:

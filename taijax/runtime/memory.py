@@ -56,6 +56,8 @@ class Session:
 
     name = ""
     is_tracing = False
+    is_muted = False
+    """Inside a function that is not differentiated as it is written."""
 
     def launch(self, call: Call) -> Sequence[Any]:
         return call.run()
@@ -79,8 +81,18 @@ class Session:
         action(memory.storage)
 
     def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
-        """Call a function that has a gradient of its own, or none."""
-        return function()
+        """Call a function that has a gradient of its own, or none.
+
+        One by hand is for a Tape's way back, so other sessions differentiate its function as it is written.
+        """
+        return function() if gradient else self.muted(function)
+
+    def muted(self, function: Callable[[], Any]) -> Any:
+        was_muted, self.is_muted = self.is_muted, True
+        try:
+            return function()
+        finally:
+            self.is_muted = was_muted
 
     def repeat(self, count: Any, body: Callable[[Any], None]) -> None:
         for step in range(count):

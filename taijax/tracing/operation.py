@@ -16,13 +16,12 @@ from taijax.ir.analysis import effects
 from taijax.jax_backend.derivatives.activity import dependents
 from taijax.jax_backend.derivatives.derivative import Derivative
 from taijax.jax_backend.derivatives.scalarise import scalarised
-from taijax.jax_backend.jax_engine import CpuEngine, JaxEngine
+from taijax.jax_backend.executable import trace_launch
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.jax_backend.schedule import Planner, Target
-from taijax.jax_backend.vectoriser import Vectoriser
 from taijax.limits import deeper_stack
 from taijax.runtime.maker import Maker
 from taijax.tracing.boxing import batched
@@ -39,9 +38,6 @@ class Form(Maker):
         self.kernel, self.layouts, self.backend, self.reports = kernel, layouts, backend, reports
         self.shapes = {buffer: layout.shape for buffer, layout in layouts.items()}
         self.effects = effects(kernel.body)
-
-    def derived(self, kernel: ir.Kernel, layouts: dict[ir.Buffer, Layout]) -> Form:
-        return self if kernel is self.kernel else Form(kernel, layouts, self.backend, self.reports)
 
 
 class Linearisation:
@@ -62,7 +58,7 @@ class Linearisation:
         self.linear = self._form(derivative.linear)
 
     def _form(self, kernel: ir.Kernel) -> Form:
-        return self.form.derived(kernel, self.layouts)
+        return Form(kernel, self.layouts, self.form.backend, self.form.reports)
 
     @cached_property
     def adjoint(self) -> Form:
@@ -144,9 +140,7 @@ class Operation:
             is_mapped = [buffer in mapped for buffer in form.kernel.buffers]
             kernel = batched(kernel, size, [buffer for buffer, has_axis in zip(kernel.buffers, is_mapped) if has_axis])
             layouts = [replace(x, shape=(size, *x.shape)) if has_axis else x for x, has_axis in zip(layouts, is_mapped)]
-        engine = CpuEngine() if target.stages else JaxEngine()
-        vectoriser = Vectoriser(engine, Planner(kernel, target), form.reports, form.backend.debug and kernel.is_checked)
-        outcome = vectoriser.run(kernel, layouts, planes, [])
+        outcome = trace_launch(kernel, Planner(kernel, target), form.reports, form.backend.debug, layouts, planes, [])
         return outcome.planes, outcome.fault_word
 
     def _at_once(self, target: Target, axes: Sequence[tuple[int, list[ir.Buffer]]], planes: Any) -> tuple[Any, Array]:

@@ -69,9 +69,8 @@ def _lower(on_cpu: bool, ctx: Any, *operands: Any, operation: Operation) -> Any:
     if not on_cpu:
         target = replace(XLA_ACCELERATOR, forced=target.forced)
     jaxpr = operation.jaxpr(target)
-    return mlir.lower_fun(tuned_anywhere(jaxpr, is_repeatable=True) if target.stages else core.jaxpr_as_fun(jaxpr))(
-        ctx, *operands
-    )
+    function = tuned_anywhere(jaxpr) if target.stages else core.jaxpr_as_fun(jaxpr)
+    return mlir.lower_fun(function)(ctx, *operands)
 
 
 def _flattened(operation: Operation, outputs: Planes, word: Any) -> list[Any]:
@@ -104,9 +103,8 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, operation: Operat
     linear = operation.with_buffers((*known, *sent), (*wanted.values(),), {*logs, *sent}, form=pair.linear, pair=pair)
     pushed = launch(linear, known | sent)[0] if wanted else {}
     found = {x: pushed[wanted[x]] if x in wanted else list(map(_zero_tangent, outputs[x])) for x in operation.outputs}
-    return _flattened(operation, outputs, word), _flattened(
-        operation, found, None if word is None else _zero_tangent(word)
-    )
+    word_tangent = None if word is None else _zero_tangent(word)
+    return _flattened(operation, outputs, word), _flattened(operation, found, word_tangent)
 
 
 @_in_x64

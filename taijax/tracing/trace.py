@@ -56,7 +56,7 @@ class Trace(Session):
         """What a gradient would have to log, if the memory changes."""
         self.deeds: list[tuple[Any, ...]] = []
         """The launches and changes so far, by which two calls of a loop's body are compared."""
-        self.is_muted = self.is_staged_within = False
+        self.is_staged_within = False
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -126,14 +126,6 @@ class Trace(Session):
 
     def overwrite(self, memory: Memory, action: Callable[[Any], None]) -> None:
         action(self.storage(memory))
-
-    def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
-        """A gradient by hand works on `.grad` fields, so here its function is differentiated as it is written."""
-        was_muted, self.is_muted = self.is_muted, self.is_muted or not gradient
-        try:
-            return function()
-        finally:
-            self.is_muted = was_muted
 
     def launch(self, call: Call) -> Sequence[Array]:
         if not call.code.written and not self._is_at_own_level():

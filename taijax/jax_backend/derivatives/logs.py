@@ -64,14 +64,6 @@ def _log(box: Box, accesses: list[ir.Access]) -> Log:
     return Log(ir.Buffer(f"{box.root.name}.log", box.root.type, (0,) * len(box.axes)), box, accesses)
 
 
-def copy_box(out: Rewriter, box: Box, copy: ir.Buffer, back: bool = False) -> None:
-    origin = box.origin(out)
-    with out.over(*box.sizes, parallel=True) as point:
-        places = [(box.root, [out.apply("add", *pair) for pair in zip(origin, point)]), (copy, point)]
-        (source, at), (target, to) = places[::-1] if back else places
-        out.store(target, out.load(source, *at), *to)
-
-
 class Saver(Rewriter):
     """Copies the statements that are `kept`, and fills the logs."""
 
@@ -81,7 +73,10 @@ class Saver(Rewriter):
 
     def statement(self, s: ir.Statement) -> None:
         for log in self.logs.get(s, ()):
-            copy_box(self, log.box, log.buffer)
+            origin = log.box.origin(self)
+            with self.over(*log.box.sizes, parallel=True) as point:
+                index = [self.apply("add", *pair) for pair in zip(origin, point)]
+                self.store(log.buffer, self.load(log.box.root, *index), *point)
         if s in self.kept:
             self.copy(s)
 

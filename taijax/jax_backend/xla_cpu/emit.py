@@ -29,9 +29,9 @@ def tuned(closed_jaxpr: Any, is_repeatable: bool) -> Callable[..., list[Array]]:
     return functools.partial(_run, graph)
 
 
-def tuned_anywhere(closed_jaxpr: Any, is_repeatable: bool) -> Callable[..., list[Array]]:
+def tuned_anywhere(closed_jaxpr: Any) -> Callable[..., list[Array]]:
     """The same, for a launch within a larger program, which has no argument to take the zero from."""
-    function = tuned(closed_jaxpr, is_repeatable)
+    function = tuned(closed_jaxpr, is_repeatable=True)  # Any of them may be differentiated.
     # XLA evaluates a fence of constants, but not a barrier, and does no more of that once it has removed barriers.
     return lambda *arrays: function(*tags.fence(lax.optimization_barrier(np.uint32(0))), *arrays)
 
