@@ -20,16 +20,15 @@ LOG_LEVELS = ("trace", "debug", "info", "warn", "error", "critical")
 _IGNORED = """
     ad_stack_experimental_enabled ad_stack_size ad_stack_sparse_threshold_bytes advanced_optimization
     allow_nv_shader_extension auto_mesh_local_default_occupacy cache_loop_invariant_global_vars cfg_optimization
-    cpu_block_dim_adaptive cpu_max_num_threads cuda_stack_limit debug_dump_path default_cpu_block_dim
-    default_gpu_block_dim demote_dense_struct_fors demote_no_access_mesh_fors detect_read_only device_memory_GB
-    device_memory_fraction experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
-    half2_vectorization kernel_profiler lower_access make_block_local make_cpu_multithreading_loop
-    make_mesh_block_local make_thread_local max_block_dim mesh_localize_all_attr_mappings
-    mesh_localize_from_end_mapping mesh_localize_to_end_mapping move_loop_invariant_outside_if num_compile_threads
-    offline_cache offline_cache_cleaning_factor offline_cache_cleaning_policy offline_cache_file_path
-    offline_cache_max_size_of_files opt_level optimize_mesh_reordered_mapping print_accessor_ir print_full_traceback
-    print_ir_dbg_info print_kernel_amdgcn print_kernel_asm print_kernel_llvm_ir print_kernel_llvm_ir_optimized
-    print_non_pure print_preprocessed_ir print_struct_llvm_ir quant_opt_atomic_demotion quant_opt_store_fusion
+    cpu_block_dim_adaptive cuda_stack_limit debug_dump_path default_cpu_block_dim default_gpu_block_dim
+    demote_dense_struct_fors demote_no_access_mesh_fors detect_read_only device_memory_GB device_memory_fraction
+    experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg half2_vectorization
+    lower_access make_block_local make_cpu_multithreading_loop make_mesh_block_local make_thread_local max_block_dim
+    mesh_localize_all_attr_mappings mesh_localize_from_end_mapping mesh_localize_to_end_mapping
+    move_loop_invariant_outside_if num_compile_threads offline_cache_cleaning_factor offline_cache_cleaning_policy
+    opt_level optimize_mesh_reordered_mapping print_accessor_ir print_full_traceback print_ir_dbg_info
+    print_kernel_amdgcn print_kernel_asm print_kernel_llvm_ir print_kernel_llvm_ir_optimized print_non_pure
+    print_preprocessed_ir print_struct_llvm_ir quant_opt_atomic_demotion quant_opt_store_fusion
     raise_on_templated_floats real_matrix_scalarize require_version saturating_grid_dim short_circuit_operators
     simplify_after_lower_access simplify_before_lower_access src_ll_cache timeline unrolling_limit use_llvm verbose
     verbose_kernel_launches vk_api_version
@@ -54,6 +53,14 @@ def is_extension_supported(arch: Arch, ext: Extension) -> bool:
     return ext in (Extension.data64, Extension.assertion)
 
 
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _cache_folder() -> str:
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "taijax")
+
+
 @dataclass(frozen=True)
 class Config:
     """`ti.cfg`."""
@@ -70,6 +77,11 @@ class Config:
     log_level: str = "info"
     recursion_limit: int = DEFAULT_RECURSION_LIMIT
     schedule: Schedule | None = None
+    cpu_max_num_threads: int = field(default_factory=_usable_cores)
+    kernel_profiler: bool = False
+    offline_cache: bool = True
+    offline_cache_file_path: str = field(default_factory=_cache_folder)
+    offline_cache_max_size_of_files: int = 256 << 20
     ignored: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -82,24 +94,28 @@ class Config:
         return self.ignored.get(name)
 
 
+_POSITIVE = range(1, i64.highest)
+_CACHE_SIZE = "offline_cache_max_size_of_files"
 _SWITCH = {"0": False, "1": True}
 _SPELLINGS: dict[str, Mapping[str, Any]] = {
     "arch": {**Arch.__members__, "cpu": Arch.x64},
     "default_fp": {"32": f32, "64": f64},
     "default_ip": {"32": i32, "64": i64},
     "log_level": {level: level for level in LOG_LEVELS},
-    **dict.fromkeys(["debug", "check_out_of_bound", "fast_math", "print_ir"], _SWITCH),
+    **dict.fromkeys(["debug", "check_out_of_bound", "fast_math", "print_ir", "offline_cache"], _SWITCH),
 }
 
 
 def _from_environment() -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for option in (*_SPELLINGS, "random_seed"):
+    for option in (*_SPELLINGS, "random_seed", "cpu_max_num_threads", "offline_cache_file_path"):
         for variable in f"QD_{option.upper()}", f"TI_{option.upper()}":
             if not (text := os.environ.get(variable)):
                 continue
             if option in _SPELLINGS:
                 found[option] = _SPELLINGS[option][one_of(variable, text, tuple(_SPELLINGS[option]))]
+            elif option == "offline_cache_file_path":
+                found[option] = text
             else:
                 found[option] = _whole(variable, int(text) if text.isdecimal() else text)
     return found
@@ -141,6 +157,11 @@ def configure(arguments: Mapping[str, Any]) -> tuple[Config, list[Arch]]:
         log_level=one_of("log_level", str(chosen["log_level"]).lower(), LOG_LEVELS),
         recursion_limit=_whole("recursion_limit", chosen["recursion_limit"], range(1, HIGHEST_RECURSION_LIMIT + 1)),
         schedule=schedule and Schedule(schedule),
+        cpu_max_num_threads=_whole("cpu_max_num_threads", chosen["cpu_max_num_threads"], _POSITIVE),
+        kernel_profiler=bool(chosen["kernel_profiler"]),
+        offline_cache=bool(chosen["offline_cache"]),
+        offline_cache_file_path=os.path.abspath(chosen["offline_cache_file_path"]),
+        offline_cache_max_size_of_files=_whole(_CACHE_SIZE, chosen[_CACHE_SIZE], _POSITIVE),
         ignored=ignored,
     )
     return config, arches or [Arch.x64]
