@@ -7,6 +7,7 @@ from support import ENGINES, FORMS, start
 import taijax as ti
 
 os.environ.pop("TAIJAX_BACKEND", None)
+os.environ["TI_OFFLINE_CACHE"] = "0"
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=12, derandomize=True, **_common)

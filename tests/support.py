@@ -9,6 +9,7 @@ from unittest import mock
 import taijax as ti
 from taijax.jax_backend import schedule, xla_backend
 from taijax.jax_backend.xla_cpu import splitting
+from taijax.runtime import program
 
 ENGINES = ["ref", "numpy", "jax"]
 FORMS = ["ref", "numpy", "numpy-tiles", "jax-whole", "jax-tiles", "jax-lane", "jax-accelerator"]
@@ -19,7 +20,7 @@ _serial_numbers = itertools.count()
 def start(form, **options):
     backend, _, forced = form.partition("-")
     if forced == "accelerator":
-        with mock.patch.object(xla_backend, "XLA_CPU", schedule.XLA_ACCELERATOR):
+        with mock.patch.object(program, "_xla_backend", lambda *args, make=program._xla_backend: make(*args[:2], False)):
             ti.init(backend=backend, **options)
     else:
         ti.init(backend=backend, schedule=forced or None, **options)

@@ -15,10 +15,10 @@ from taijax.jax_backend.tile import Tile
 
 
 class Address:
-    """An index for each lane of a tile into an array of the given shape."""
+    """An index for each lane of a tile into an array of the given shape, which starts after a margin."""
 
-    def __init__(self, coordinates: Sequence[Lanes], shape: tuple[int, ...], tile: Tile) -> None:
-        self.coordinates, self.shape, self.tile = coordinates, shape, tile
+    def __init__(self, coordinates: Sequence[Lanes], shape: tuple[int, ...], tile: Tile, margin: int = 0) -> None:
+        self.coordinates, self.shape, self.tile, self.margin = coordinates, shape, tile, margin
         self.inside = TRUE
         for at, extent in zip(coordinates, shape):
             if at.low < 0:
@@ -31,18 +31,39 @@ class Address:
         flat = self.coordinates[0] if self.coordinates else constant(0)
         for at, extent in zip(self.coordinates[1:], self.shape[1:]):
             flat = flat * extent + at
-        return flat
+        return flat + self.margin
 
     @functools.cached_property
     def window(self) -> Window | None:
-        tile, view = self.tile, (math.prod(self.shape),)
+        tile = self.tile
         if all(at.is_uniform for at in self.coordinates):
-            return Window(view, [self.flat], [1], ())
-        if not tile.is_staged and (box := self._box()):
+            return self.run_from(self.flat, ())
+        if not (tile.is_staged or self.margin) and (box := self._box()):
             return box
         if self.flat.ramp and self.flat.ramp.strides == tile.strides:
-            return Window(view, [self.flat.ramp.first], [tile.count], tile.shape)
+            return self.run_from(self.flat.ramp.first, tile.shape)
         return None
+
+    def run_from(self, start: Lanes, lanes: tuple[int, ...]) -> Window:
+        length, size = math.prod(self.shape) + (self.margin and 2 * self.margin + 1), math.prod(lanes)
+        if size <= self.margin and start.known is None:  # The engine moves it only if no lane is inside.
+            start = Lanes(start.data, start.dtype, (0, length - size))
+        return Window((length,), [start], [size], lanes)
+
+    def stays_in_its_rows(self) -> tuple[Lanes, Lanes]:
+        """Whether all the lanes of a window are inside: by the coordinates that they share, and by the others.
+
+        The first is left out of those, since it can only spill into a margin.
+        """
+        shared = others = TRUE
+        for axis, (at, extent) in enumerate(zip(self.coordinates, self.shape)):
+            if not at.ramp:
+                shared &= (at >= 0) & (at < extent)
+            elif axis:
+                reaches = [stride * (size - 1) for stride, size in zip(at.ramp.strides, self.tile.sizes)]
+                before, after = sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0)
+                others &= (at.ramp.first >= -before) & (at.ramp.first < extent - after)
+        return shared, others
 
     def _box(self) -> Window | None:
         """Each coordinate is uniform or follows its own axis of the tile, and the axes keep their order."""
@@ -71,7 +92,7 @@ class Window:
     """
 
     def __init__(self, view: tuple[int, ...], starts: list[Lanes], sizes: list[int], lanes: tuple[int, ...]) -> None:
-        self.view, self.sizes, self.lanes = view, sizes, lanes
+        self.view, self.starts, self.sizes, self.lanes = view, starts, sizes, lanes
         self.inner_sizes = list(map(min, sizes, view))
         self.inner_starts: list[Array] = []
         self.overhang: list[Lanes] = []

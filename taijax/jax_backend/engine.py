@@ -74,6 +74,10 @@ class Engine(ABC):
         """Run an outermost loop that never talks to the host, and so can be compiled as one piece."""
         return body(state)
 
+    def meet(self, flags: Array, worker: Array, workers: Array, planes: State) -> tuple[Array, State]:
+        """Wait until every worker has come here. No read or write of the planes crosses this."""
+        raise NotImplementedError
+
     def scatter(self, planes: dict[Any, Array], updates: Sequence[Update]) -> None:
         """Apply updates to the entries of `planes`. Each lane's take effect in order."""
         for update in updates:

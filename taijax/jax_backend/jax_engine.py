@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from taijax.jax_backend import barrier
 from taijax.jax_backend.engine import Engine, State, Update, combine
 from taijax.jax_backend.lane_ops import Array, identity, is_concrete
 from taijax.types.scalar import from_numpy
@@ -96,6 +97,9 @@ class CpuEngine(JaxEngine):
         result: State = jax.jit(staged)(state)
         self.in_stage = False
         return result
+
+    def meet(self, flags: Array, worker: Array, workers: Array, planes: State) -> tuple[Array, State]:
+        return barrier.meet(flags, worker, workers, planes)
 
     def gather(self, plane: Array, address: Array) -> Array:
         return super().gather(plane, address.astype(np.uint32) if self.in_stage else address)

@@ -5,6 +5,7 @@ Every op is total: a lane whose operands have no defined result, or that is mask
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -74,7 +75,9 @@ def _mod(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:
 
 
 def _raw_div(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:
-    return xp.floor_divide(x - xp.fmod(x, y), y)
+    if xp is np:
+        return np.floor_divide(x - np.fmod(x, y), y)
+    return sys.modules["jax"].lax.div(*xp.broadcast_arrays(x, y))
 
 
 def _round(xp: Any, dtype: ScalarType, x: Array) -> Array:

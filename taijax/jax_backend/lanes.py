@@ -99,6 +99,8 @@ def apply(op: str, *operands: Lanes, result: ScalarType | None = None) -> Lanes:
         interval = None  # It may wrap.
     if interval and interval[0] == interval[1]:
         return _integer(interval[0], result)
+    if op in ("floordiv", "mod") and not source.is_float and operands[0].low >= 0 and operands[1].low > 0:
+        op = "raw_div" if op == "floordiv" else "raw_mod"  # The same, with no correction for signs.
     data = evaluate(op, result, source, *[x.data for x in operands])
     return Lanes(data, result, interval, _ramp(op, *operands) if result is i32 and data.shape else None)
 

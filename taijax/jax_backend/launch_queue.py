@@ -3,65 +3,98 @@
 from __future__ import annotations
 
 import functools
+import threading
+import weakref
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
-from taijax.ir.nodes import Scalar
-from taijax.jax_backend.rolled import Member, Rolled
+from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.program import END, tag
 
-_LONGEST = 1024  # After that, XLA can be working while Python queues more.
+Member: TypeAlias = tuple[Executable, tuple[Any, ...]]
+"""Launches that differ only in their scalar arguments: an executable and its storages."""
+
+FIRST = tag(0)
+
+_LONGEST = 1024
 _FREQUENT = 8
 _MOST_ROLLED = 16
 # A member is compiled into one more program once so many launches have been dispatched singly, and more for its weight.
 _LAUNCHES_PER_MEMBER, _LAUNCHES_PER_WEIGHT = 200, 2
+_HIDES_A_DISPATCH = 1e-3  # seconds
+
+
+class Rolled:
+    """A program of several members, with their storages, which it does not keep alive."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        executables = tuple(executable for executable, _ in members)
+        storages = list(dict.fromkeys(storage for _, some in members for storage in some))
+        wiring = tuple(tuple(map(storages.index, some)) for _, some in members)
+        self.program, self._storages = executables[0].backend.program(executables, wiring), [*map(weakref.ref, storages)]
+
+    def storages(self) -> list[Any]:
+        """With `None` for one that has been freed."""
+        return [storage() for storage in self._storages]
+
+    def tags(self) -> dict[Member, bytes]:
+        storages = self.storages()
+        wired = (tuple([storages[k] for k in wires]) for wires in self.program.wiring)
+        return {member: tag(k) for k, member in enumerate(zip(self.program.members, wired))}
 
 
 class LaunchQueue:
     def __init__(self) -> None:
-        self._waiting: list[tuple[Member, Sequence[Scalar]]] = []
+        self.waiting: list[tuple[Member, bytes]] = []
+        self.lock = threading.RLock()
+        """Held while a program runs, as Python's own is not."""
         self._done = 0
         self._rolled: list[Rolled] = []
         self._credit = 0
 
-    def __len__(self) -> int:
-        return len(self._waiting)
-
-    def add(self, member: Member, arguments: Sequence[Scalar]) -> None:
-        self._waiting.append((member, arguments))
-        if len(self._waiting) >= _LONGEST:
+    def add(self, member: Member, arguments: bytes) -> None:
+        with self.lock:
+            self.waiting.append((member, arguments))
+        if len(self.waiting) >= _LONGEST:
             self.flush()
 
     def flush(self) -> None:
         """If it is interrupted, the launches that have not run go on waiting."""
-        if not (waiting := self._waiting):
-            return
-        is_short = len(waiting) < _FREQUENT and all(member[0].is_compiled for member, _ in waiting)
-        rolled = None if is_short else self._rolled_for(Counter([member for member, _ in waiting[self._done :]]))
-        positions = rolled.members() if rolled else {}
+        if self.waiting:
+            with self.lock:
+                self._run(self.waiting)
+
+    def _run(self, waiting: list[tuple[Member, bytes]]) -> None:
+        rolled = self._rolled_for(waiting) if len(waiting) > 1 else None
+        rolled_tags = rolled.tags() if rolled else {}
         while (start := self._done) < len(waiting):
-            ((executable, storages), arguments), end = waiting[start], start
-            while positions and end < len(waiting) and waiting[end][0] in positions:
-                end += 1
-            if rolled and end - start > executable.is_compiled:
-                words, count = rolled.table([(positions[member], scalars) for member, scalars in waiting[start:end]])
-                rolled.dispatch(words, rolled.storages(), functools.partial(self._reach, start + count))
-            else:
-                words = executable.packer.pack(arguments)
-                executable.dispatch(words, storages, functools.partial(self._reach, start + 1))
-        self._waiting, self._done = [], 0
+            executable, storages = member = waiting[start][0]
+            program, tags = executable.program, {member: FIRST}
+            if rolled and member in rolled_tags:
+                program, storages, tags = rolled.program, rolled.storages(), rolled_tags
+            parts: list[bytes] = []
+            for member, arguments in waiting[start : start + program.most_rows]:
+                if not (found := tags.get(member)):
+                    break
+                parts += found, arguments
+            reach = functools.partial(setattr, self, "_done", start + len(parts) // 2)
+            program.run(b"".join(parts) + END, storages, reach)
+        self.waiting, self._done = [], 0
 
-    def _reach(self, done: int) -> None:
-        self._done = done
-
-    def _rolled_for(self, counts: Counter[Member]) -> Rolled | None:
-        """One for the members that come often, or else for some that have not been compiled by themselves."""
-        frequent = [member for member, count in counts.items() if count >= _FREQUENT]
+    def _rolled_for(self, waiting: list[tuple[Member, bytes]]) -> Rolled | None:
+        """One for the members that keep taking turns, or else for some that have not been compiled by themselves."""
+        if len(waiting) < _FREQUENT and all(member[0].program.is_compiled for member, _ in waiting):
+            return None
+        members = [member for member, _ in waiting]
+        turns = Counter([member for member, before in zip(members, [None, *members]) if member != before])
+        frequent = [x for x, count in turns.items() if count >= _FREQUENT and x[0].plan.seconds < _HIDES_A_DISPATCH]
         self._rolled = [rolled for rolled in self._rolled if None not in rolled.storages()][-_MOST_ROLLED:]
-        shares = {x: sum(counts[member] for member in x.members()) for x in self._rolled}
-        best = max(shares, key=shares.__getitem__, default=None)
-        members = best.members() if best else {}
-        self._credit += sum(counts[member] for member in frequent if member not in members)
-        if all(member in members for member in frequent) or self._credit < (price := self._price(frequent)):
+        tags = {rolled: rolled.tags() for rolled in self._rolled}
+        best = max(tags, key=lambda rolled: sum(turns[member] for member in tags[rolled]), default=None)
+        left_out = sum(turns[member] for member in frequent if not best or member not in tags[best])
+        self._credit += left_out
+        if len(frequent) < 2 or not left_out or self._credit < (price := self._price(frequent)):
             return best
         self._credit -= price
         self._rolled.append(Rolled(frequent))
@@ -69,9 +102,10 @@ class LaunchQueue:
 
     def _price(self, members: Sequence[Member]) -> int:
         """A kernel's first compilation is free, since it would be needed anyway."""
-        paid = {executable for rolled in self._rolled for executable in rolled.executables}
+        paid = {executable for rolled in self._rolled for executable in rolled.program.members}
         uses = Counter(executable for executable, _ in members)
         return sum(
-            (count - (not x.is_compiled and x not in paid)) * (_LAUNCHES_PER_MEMBER + _LAUNCHES_PER_WEIGHT * x.weight)
+            (count - (not x.program.is_compiled and x not in paid))
+            * (_LAUNCHES_PER_MEMBER + _LAUNCHES_PER_WEIGHT * x.weight)
             for x, count in uses.items()
         )

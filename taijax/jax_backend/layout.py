@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taijax.jax_backend.lane_ops import Array, namespace
+from taijax.limits import MOST_SCALARS
 from taijax.types.compound import Type
 
 A = TypeVar("A")
 
 MOST_PLANES = 16
+WIDEST_MARGIN = 1024
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Layout:
     is_stacked: bool
     is_padded: bool = False
     """The first extent is only a capacity, filled up with zeros. The real one is an argument of the launch."""
+    margin: int = 0
+    """Spare scalars on either side of a plane, which is then flat. A slice may hang over into them."""
 
     @staticmethod
     def for_field(shape: tuple[int, ...], element: Type) -> Layout:
@@ -41,6 +45,20 @@ class Layout:
         if not self.shape:
             return self
         return replace(self, shape=(1 << self.shape[0].bit_length(), *self.shape[1:]), is_padded=True)
+
+    def with_margins(self) -> Layout:
+        scalars = math.prod(self.plane_shape)
+        wider = replace(self, margin=min(WIDEST_MARGIN, scalars // 16 * 16 + 16))
+        return wider if wider.length <= MOST_SCALARS else self
+
+    @cached_property
+    def length(self) -> int:
+        """Of a plane with its margins. One more scalar tells it from a tile's temporaries in a compiled program."""
+        return math.prod(self.plane_shape) + (self.margin and 2 * self.margin + 1)
+
+    @property
+    def array_shape(self) -> tuple[int, ...]:
+        return (self.length,) if self.margin else self.plane_shape
 
     @property
     def size(self) -> int:

@@ -18,6 +18,7 @@ from taijax.jax_backend.memory import Memory, candidates, pick
 from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.schedule import Planner
+from taijax.jax_backend.sharing.nodes import Check, Partial
 from taijax.jax_backend.tile import Tile
 from taijax.types.scalar import i32
 
@@ -70,6 +71,8 @@ class Machine:
                 self.say(s)
             case ir.Fault() if self.debug or not s.is_read:
                 self.require(FALSE, s.cause, s.span)
+            case Check():
+                self.element(s.place, s.span, True)
 
     def declare(self, s: ir.Declare) -> None:
         if isinstance(s.var, Stack):
@@ -158,7 +161,7 @@ class Machine:
         if is_checked and place.root in self.lengths:
             is_inside = address.inside & (address.coordinates[0] < self.lengths[place.root])
             self.require(is_inside, "an index is outside the array", span)
-        elif is_checked:
+        elif is_checked and not isinstance(place.root, Partial):
             self.require(address.inside, f"an index is outside shape {address.shape}", span)
         return address
 

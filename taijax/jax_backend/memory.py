@@ -9,7 +9,7 @@ from taijax.ir import nodes as ir
 from taijax.jax_backend.address import Address, Window
 from taijax.jax_backend.engine import Engine, Update, combine
 from taijax.jax_backend.lane_ops import Array, identity
-from taijax.jax_backend.lanes import Lanes, constant, select
+from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.tile import Tile
@@ -18,6 +18,7 @@ from taijax.types.scalar import ScalarType, u1
 Plane = tuple[ir.Root, int]
 
 _MOST_PENDING = 36  # The time to compile their loop grows faster than their number.
+_SPARES = 16  # So that lanes do not wait for one another.
 _ON_BITS = {"add": "xor", "mul": "and", "min": "and", "max": "or"}
 
 
@@ -41,6 +42,9 @@ class Memory:
         self.planes: dict[Plane, Array] = {}
         self.pending: list[Update] = []
         """Scatters wait until their plane is needed, so that many share one loop over the lanes."""
+        self.worker: Lanes | None = None
+        """Which thread this is, if others are running. A lane that is masked off must then not even write back
+        what it finds at an address that may be theirs."""
 
     def attach(self, root: ir.Root, layout: Layout, planes: Sequence[Array]) -> None:
         self.layouts[root] = layout
@@ -61,14 +65,15 @@ class Memory:
 
     def address(self, root: ir.Root, index: Sequence[Lanes], tile: Tile) -> Address:
         offset = root.offset if isinstance(root, ir.Buffer) else (0,) * len(index)
-        return Address([at - by if by else at for at, by in zip(index, offset)], self.layouts[root].shape, tile)
+        layout = self.layouts[root]
+        return Address([at - by if by else at for at, by in zip(index, offset)], layout.shape, tile, layout.margin)
 
     def _scalar(self, root: ir.Root, element: Address, component: Lanes) -> tuple[Plane, Address]:
         layout = self.layouts[root]
         if isinstance(root, Stack):  # Lanes last, so that those at one depth make a window.
             return (root, 0), Address([component, *element.coordinates], (root.type.size, *layout.shape), element.tile)
         if layout.is_stacked:
-            return (root, 0), Address([*element.coordinates, component], layout.plane_shape, element.tile)
+            return (root, 0), Address([*element.coordinates, component], layout.plane_shape, element.tile, layout.margin)
         return (root, component.low), element
 
     def _is_direct(self, root: ir.Root, component: Lanes) -> bool:
@@ -115,13 +120,23 @@ class Memory:
             return constant(0, dtype)
         if op and dtype is u1:
             op = _ON_BITS.get(op, op)
-        if window := address.window:
-            if math.prod(window.lanes) == tile.count:
-                return self._write_window(key, window, mask, op, value)
-            if not keep_old and (op or value.is_uniform):
-                return self._write_window(key, window, *self._merged(tile, window, mask, op, value))
-        flat = (tile.spread(lanes).reshape(-1) for lanes in (address.flat, mask, value))
-        update = Update(key, op, *flat)
+        window, is_exact = address.window, self.worker is not None and address.margin > 0
+        if window and math.prod(window.lanes) == tile.count:
+            if is_exact:
+                return self._write_own_window(key, address, window, mask, op, value, keep_old)
+            return self._write_window(key, window, mask, op, value)
+        if window and not keep_old and (op or value.is_uniform):
+            mask, op, value = self._merged(tile, window, mask, op, value)
+            if is_exact:
+                return self._write_own_window(key, address, window, mask & address.inside, op, value, keep_old)
+            return self._write_window(key, window, mask, op, value)
+        return self._scatter(key, address, mask, op, value, keep_old)
+
+    def _scatter(self, key: Plane, address: Address, mask: Lanes, op: str | None, value: Lanes, keep_old: bool) -> Lanes:
+        tile, flat, dtype = address.tile, address.flat, value.dtype
+        if address.margin:
+            flat, mask = select(mask, flat, self._spare(address) + tile.lane(self.engine) % _SPARES), TRUE
+        update = Update(key, op, *(tile.spread(lanes).reshape(-1) for lanes in (flat, mask, value)))
         if not keep_old:
             if len(self.pending) == _MOST_PENDING:
                 self.flush()
@@ -129,6 +144,36 @@ class Memory:
             return constant(0, dtype)
         self.planes[key], old = self.engine.exchange(self.plane(key), update)
         return Lanes(old.reshape(tile.shape), dtype)
+
+    def _spare(self, address: Address) -> Lanes:
+        """The first of the cells in the margin where writes go that are masked off."""
+        return constant(0) if self.worker is None else self.worker * _SPARES % address.margin
+
+    def _write_own_window(
+        self, key: Plane, address: Address, window: Window, mask: Lanes, op: str | None, value: Lanes, keep_old: bool
+    ) -> Lanes:
+        """What a lane points at is its own thread's, so long as each of its coordinates is inside."""
+        if not window.lanes:
+            window = address.run_from(select(mask, address.flat, self._spare(address)), ())
+            return self._write_window(key, window, TRUE, op, value)
+        if address.tile.count > address.margin:
+            return self._scatter(key, address, mask, op, value, keep_old)
+        shared, others = address.stays_in_its_rows()
+        window = address.run_from(select(shared & others, window.starts[0], constant(0)), window.lanes)
+        old = self._write_window(key, window, mask, op, value)
+        if others.known == 1:
+            return old
+        if keep_old:
+            return select(others, old, self._scatter(key, address, mask & ~others, op, value, keep_old))
+
+        def spill(plane: Array) -> Array:
+            self.planes[key] = plane
+            self._scatter(key, address, mask, op, value, keep_old)
+            return self.plane(key)
+
+        self.flush()
+        self.planes[key] = self.engine.branch((~others).data, spill, self.planes[key])
+        return old
 
     def compare_and_swap(
         self, root: ir.Root, element: Address, component: Lanes, mask: Lanes, expected: Lanes, desired: Lanes

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend.derivatives.launching import Differentiating
@@ -16,32 +15,9 @@ from taijax.jax_backend.numpy_engine import NumpyEngine
 from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.reports import Reports
 from taijax.jax_backend.schedule import NUMPY, Planner, Schedule
+from taijax.jax_backend.storage import PlaneStorage
 from taijax.jax_backend.vectoriser import Vectoriser
 from taijax.types.compound import Type
-
-
-class PlaneStorage:
-    def __init__(self, layout: Layout, planes: list[NDArray[Any]]) -> None:
-        self.layout, self.planes = layout, planes
-
-    def read(self, index: tuple[int, ...], component: int) -> ir.Scalar:
-        plane, at = self.layout.locate(index, component)
-        value: ir.Scalar = self.planes[plane].item(at)
-        return value
-
-    def write(self, index: tuple[int, ...], component: int, value: ir.Scalar) -> None:
-        plane, at = self.layout.locate(index, component)
-        self.planes[plane][at] = value
-
-    def to_numpy(self) -> NDArray[Any]:
-        return self.layout.join(self.planes)
-
-    def from_numpy(self, array: NDArray[Any]) -> None:
-        self.planes = self.layout.split(array)
-
-    def fill(self, element: NDArray[Any]) -> None:
-        for plane, value in zip(self.planes, self.layout.shares(element)):
-            plane[...] = value
 
 
 class NumpyBackend(Differentiating):

@@ -1,60 +1,32 @@
-"""A launch's scalar arguments as one array: sending each by itself takes longer than a small kernel runs."""
+"""Scalars as u32 words: sending each by itself takes longer than a small kernel runs."""
 
 from __future__ import annotations
 
+import itertools
+import struct
 from collections.abc import Sequence
-from typing import Any
 
-import jax
 import numpy as np
-from numpy.typing import NDArray
 
-from taijax.ir import nodes as ir
-from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.lane_ops import Array, namespace
 from taijax.types.scalar import ScalarType
 
-_REPEATS_WORTH_A_TRANSFER = 8
+WORD = 4  # bytes
 
 
 class Packer:
-    """Lays the arguments out in u32 words, after a first word of zero."""
+    """Each scalar starts a word. `layout` does the work on the host, and the methods do it in a trace."""
 
-    def __init__(self, types: Sequence[ScalarType], device: Any) -> None:
+    def __init__(self, types: Sequence[ScalarType]) -> None:
         self._types = [dtype.numpy for dtype in types]
-        self._starts = np.cumsum([1, *(-(-dtype.itemsize // 4) for dtype in self._types)]).tolist()
-        self.size: int = self._starts[-1]
-        self._record = np.dtype(
-            {
-                "names": [str(k) for k in range(len(types))],
-                "formats": self._types,
-                "offsets": [4 * start for start in self._starts[:-1]],
-                "itemsize": 4 * self.size,
-            }
-        )
-        self._device = device
-        self._last, self._repeats = b"", 0
-        self._resident: Array = None
-
-    def rows(self, launches: Sequence[Sequence[ir.Scalar]]) -> NDArray[np.uint32]:
-        records = np.zeros(len(launches), self._record)
-        if self._types and launches:
-            records[:] = list(map(tuple, launches))
-        return records.view(np.uint32).reshape(-1, self.size)
-
-    def pack(self, values: Sequence[ir.Scalar]) -> Array:
-        """Arguments that keep coming back stay on the device."""
-        if not values and self._resident is not None:
-            return self._resident
-        record = np.zeros(1, self._record)
-        record[0] = tuple(values)
-        words = record.view(np.uint32)
-        if (key := words.tobytes()) != self._last:
-            self._last, self._repeats, self._resident = key, 0, None
-        self._repeats += 1
-        if self._repeats == _REPEATS_WORTH_A_TRANSFER:
-            with jax.ensure_compile_time_eval():  # The caller may be tracing.
-                self._resident = jax.device_put(words, self._device)
-        return words if self._resident is None else self._resident
+        self._starts = [0, *itertools.accumulate(-(-dtype.itemsize // WORD) for dtype in self._types)]
+        self.size = self._starts[-1]
+        codes = (x.char.replace("l", "q").replace("L", "Q") + "x" * (-x.itemsize % WORD) for x in self._types)
+        self.layout = struct.Struct("=" + "".join(codes))
 
     def unpack(self, words: Array) -> list[Array]:
         return [words[a:b].view(dtype)[0] for dtype, a, b in zip(self._types, self._starts, self._starts[1:])]
+
+    def pack(self, scalars: Sequence[Array]) -> Array:
+        bits = (x.reshape(1).view(f"u{min(WORD, x.dtype.itemsize)}").astype(np.uint32) for x in scalars)
+        return namespace(*scalars).concatenate(list(bits))

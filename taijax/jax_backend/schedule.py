@@ -31,11 +31,14 @@ class Target:
     """The lanes of an unstaged tile."""
     is_eager: bool = False
     stages: bool = False
+    has_threads: bool = True
+    """It spreads an operation on a whole array over them."""
     forced: Schedule | None = None
 
 
 NUMPY = Target(most_lanes=1 << 16, is_eager=True)
 XLA_CPU = Target(most_lanes=1 << 26, stages=True)
+XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False)
 XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 
 # Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
@@ -127,7 +130,7 @@ class Planner:
         done = self.effects(loop.body)
         if not self.target.stages or done.talks:
             return Schedule.WHOLE
-        if done.loops or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS:
+        if done.loops or not self.target.has_threads or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS:
             return Schedule.TILES
         variance, results = self.variance(loop), sum(root.type.size for root in written)
         # Each result is a pass over all the inputs, which threads make up for only if there is much to compute.

@@ -11,7 +11,7 @@ import numpy as np
 
 from taijax.jax_backend.engine import Engine
 from taijax.jax_backend.lane_ops import Array, namespace
-from taijax.jax_backend.lanes import TRUE, Lanes, Ramp, constant
+from taijax.jax_backend.lanes import TRUE, Lanes, Ramp, constant, select
 from taijax.types.scalar import i32
 
 
@@ -52,6 +52,21 @@ class Tile:
         else:
             data = np.indices(self.sizes, np.int32)[axis].ravel()
         return Lanes(data, i32, (0, size - 1), Ramp(constant(0), tuple(int(a == axis) for a in range(len(self.sizes)))))
+
+    def lane(self, engine: Engine) -> Lanes:
+        """Its position along the last axis of the array of lanes."""
+        return Lanes(engine.positions(self.shape, len(self.shape) - 1), i32, (0, self.count)) if self.shape else constant(0)
+
+    def chunk(self, extents: Sequence[Lanes], number: Lanes, chunks: Lanes) -> tuple[Lanes, Lanes]:
+        """The first tile of a chunk, and the first of the next. A tile that steps back is with the one before it."""
+        rows, *rest = self.counts(extents) or [constant(1)]
+        steps_back = bool(extents and (extents[0].known or 0) % self.sizes[0])
+        whole, row = rows - int(steps_back), math.prod(rest, start=constant(1))
+
+        def start(k: Lanes) -> Lanes:
+            return select(k < chunks, k * (whole // chunks) + k * (whole % chunks) // chunks, rows) * row
+
+        return start(number), start(number + 1)
 
     def counts(self, extents: Sequence[Lanes]) -> list[Lanes]:
         """How many tiles cover each axis."""

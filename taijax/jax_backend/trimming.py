@@ -15,6 +15,7 @@ from taijax.ir import nodes as ir
 from taijax.jax_backend.lanes import Lanes
 from taijax.jax_backend.machine import Components, Machine
 from taijax.jax_backend.masks import Frame, Masks
+from taijax.jax_backend.sharing.nodes import Shared
 from taijax.types.scalar import ScalarType, i32
 
 
@@ -56,6 +57,8 @@ class _Probe(Machine):
     def has_effect(self, loop: ir.For, box: list[range]) -> bool:
         for index, indices in zip(loop.indices, box):
             self.values[index] = [_anything(i32, (min(indices[0], indices[-1]), max(indices[0], indices[-1])))]
+        if isinstance(loop, Shared):
+            self.values[loop.chunk] = [_anything(i32)]
         self.masks = Masks().push(Frame(self.masks.active, loop))
         try:
             self.block(loop.body)

@@ -18,6 +18,7 @@ from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.machine import Machine
 from taijax.jax_backend.masks import Frame, Masks
+from taijax.jax_backend.sharing.nodes import FLAGS, SEAT, WORKER, WORKERS, Barrier, Shared
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.trimming import trimmed
 from taijax.jax_backend.variance import Variance
@@ -57,11 +58,15 @@ class Vectoriser(Machine):
                 self.lengths[buffer] = Lanes(next(lengths), i32, (0, layout.shape[0]))
         for argument, data in zip(kernel.arguments, arguments):
             self.values[argument] = [Lanes(data, argument.type.dtype)]
+        if WORKER in kernel.arguments:
+            self.values[WORKERS] = [self.values[WORKERS][0].within(1, 1 << 10)]
+            self.values[WORKER] = [self.values[WORKER][0].within(0, 1 << 10)]
+            self.memory.worker = self.values[WORKER][0]
         with np.errstate(all="ignore"), deeper_stack():
             self.block(kernel.body)
         flat = map(self.memory.planes_of, kernel.buffers)
         return Outcome(
-            [[plane.reshape(layout.plane_shape) for plane in planes] for layout, planes in zip(layouts, flat)],
+            [[plane.reshape(layout.array_shape) for plane in planes] for layout, planes in zip(layouts, flat)],
             [lanes.data for lanes in self.scalars(kernel.results)],
             self.fault_word(),
         )
@@ -81,6 +86,8 @@ class Vectoriser(Machine):
                     self.serial_loop(s)
                 case ir.While():
                     self.while_loop(s)
+                case Barrier():
+                    self.barrier(s)
                 case _:
                     self.execute(s)
 
@@ -270,14 +277,44 @@ class Vectoriser(Machine):
             run_tile(Lanes(cursor[0], i32).within(0, total.high - 1))
             return [cursor[0] + np.int32(1)]
 
+        def run_tiles(first: Lanes, end: Lanes) -> None:
+            self.repeat(loop, [first.data], lambda cursor: cursor[0] < end.data, trip)
+
         def run() -> None:
-            if total.known == 1:
+            if isinstance(loop, Shared):
+                self.own_chunks(loop, lambda number, chunks: run_tiles(*tile.chunk(extents, number, chunks)))
+            elif total.known == 1:
                 run_tile(constant(0))
             else:
-                self.repeat(loop, [np.int32(0)], lambda cursor: cursor[0] < total.data, trip)
+                run_tiles(constant(0), total)
 
         self.tile, self.variance = tile, self.planner.variance(loop, tile)
         self.reserve(effects.writes)
         self.staged(loop, run, tile.is_staged)
         self.tile, self.variance = Tile(), None
         self.reserve(effects.writes)
+
+    # Teams
+
+    def own_chunks(self, loop: Shared, run_chunk: Callable[[Lanes, Lanes], None]) -> None:
+        worker, workers = self.scalars(SEAT)
+        chunks = workers * loop.chunks if loop.is_per_worker else constant(loop.chunks)
+
+        def trip(cursor: Carry) -> Carry:
+            self.values[loop.chunk] = [number := Lanes(cursor[0], i32).within(0, chunks.high - 1)]
+            run_chunk(number, chunks)
+            return [cursor[0] + workers.data]
+
+        self.memory.worker = None if loop.is_for_leader else worker
+        if loop.chunks == 1 and loop.is_per_worker:
+            trip([worker.data])
+        else:
+            self.repeat(loop, [worker.data], lambda cursor: cursor[0] < chunks.data, trip)
+        self.memory.worker = worker
+
+    def barrier(self, s: Barrier) -> None:
+        memory, (worker, workers) = self.memory, self.scalars(SEAT)
+        planes = [memory.planes_of(root) for root in s.roots]
+        flags, planes = self.engine.meet(*memory.planes_of(FLAGS), worker.data, workers.data, planes)
+        for root, some in zip((FLAGS, *s.roots), [[flags], *planes]):
+            memory.attach(root, memory.layouts[root], some)

@@ -1,11 +1,12 @@
-"""The vectoriser on JAX, as a backend of the runtime: one XLA program for each kernel and set of shapes."""
+"""The vectoriser on JAX, as a backend of the runtime: what is the same on the CPU and on accelerators."""
 
 from __future__ import annotations
 
+import operator
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -14,17 +15,17 @@ from numpy.typing import NDArray
 from taijax.ir import nodes as ir
 from taijax.ir.library import filler
 from taijax.jax_backend.derivatives.launching import Differentiating
-from taijax.jax_backend.device_storage import BorrowedArray, DeviceStorage
-from taijax.jax_backend.executable import Executable, InPlace
-from taijax.jax_backend.lane_ops import Array
-from taijax.jax_backend.launch_queue import LaunchQueue
+from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.launch_queue import FIRST, LaunchQueue
 from taijax.jax_backend.layout import Layout
-from taijax.jax_backend.preparing import prepared
-from taijax.jax_backend.schedule import XLA_ACCELERATOR, XLA_CPU, Planner, Schedule
+from taijax.jax_backend.program import END, Program, Wiring
+from taijax.jax_backend.schedule import Target
+from taijax.jax_backend.sharing import Plan
 from taijax.types.compound import Type
 
 _SHAPES_BEFORE_PADDING = 3
-_ONLY_STORAGES = frozenset({DeviceStorage})
+_FILLS_PER_COMPILATION = 16
+_SHAPE = operator.attrgetter("shape")
 
 
 def find_device(platform: str) -> Any | None:
@@ -34,50 +35,85 @@ def find_device(platform: str) -> Any | None:
         return None
 
 
-class XlaBackend(Differentiating):
-    def __init__(self, device: Any, debug: bool, fast_math: bool, schedule: Schedule | None) -> None:
-        self.device, self.debug, self.fast_math = device, debug, fast_math
-        self.target = replace(XLA_CPU if device.platform == "cpu" else XLA_ACCELERATOR, forced=schedule)
-        self.is_accelerator = not self.target.stages
-        self.unchecked: dict[Executable, None] = {}
-        """The programs whose fault word may have been set since the host last looked."""
-        self.queue = LaunchQueue()
-        self.running: dict[InPlace, Array] = {}
-        """An output of each program's latest launch."""
+class Loan(Protocol):
+    """A storage that stands for a NumPy argument during one launch."""
+
+    def take(self, array: NDArray[Any]) -> None: ...
+
+    def give(self, array: NDArray[Any]) -> None: ...
+
+
+class XlaBackend(Differentiating, ABC):
+    is_accelerator: bool
+    traced_target: Target
+    """For launches inside a caller's trace."""
+
+    def __init__(self, target: Target, debug: bool, fast_math: bool) -> None:
+        self.target, self.debug, self.fast_math = target, debug, fast_math
+        self.queue, self.compile_seconds = LaunchQueue(), 0.0
+        self.unchecked: dict[Program, None] = {}
+        """Those that have run since the host last looked for faults."""
         self._launchers: weakref.WeakValueDictionary[ir.Kernel, Launcher] = weakref.WeakValueDictionary()
         """A launch that is differentiated is often the ordinary one."""
+        self._programs: weakref.WeakValueDictionary[Hashable, Program] = weakref.WeakValueDictionary()
         self._fillers: dict[tuple[Type, int], Launcher] = {}
+        self._fills_among_launches = 0
 
-    def allocate(self, shape: tuple[int, ...], element: Type) -> DeviceStorage:
+    @abstractmethod
+    def layout(self, plain: Layout) -> Layout:
+        """As this backend keeps it."""
+
+    @abstractmethod
+    def storage(self, layout: Layout) -> Any: ...
+
+    @abstractmethod
+    def loan(self, layout: Layout, position: int) -> Loan: ...
+
+    @abstractmethod
+    def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan: ...
+
+    @abstractmethod
+    def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program: ...
+
+    def program(self, members: tuple[Executable, ...], wiring: Wiring) -> Program:
+        key = *map(id, members), wiring  # The program keeps its members alive.
+        return self._programs.get(key) or self._programs.setdefault(key, self.new_program(members, wiring))
+
+    def allocate(self, shape: tuple[int, ...], element: Type) -> Any:
         self.queue.flush()  # It may be keeping others alive that the program has let go.
-        return DeviceStorage(Layout.for_field(shape, element), self)
+        return self.storage(self.layout(Layout.for_field(shape, element)))
 
-    def fill(self, storage: DeviceStorage, element: NDArray[Any]) -> None:
-        """As a launch."""
+    def scratch(self, plan: Plan) -> tuple[Any, ...]:
+        """Storages for the buffers that the plan has added."""
+        return ()
+
+    def fill(self, storage: Any, element: NDArray[Any], is_large: bool = False) -> None:
+        """A launch keeps the queue going, but must be compiled."""
+        is_busy = bool(self.queue.waiting)
+        self._fills_among_launches += is_busy
+        is_worth_it = is_large or (is_busy and self._fills_among_launches > _FILLS_PER_COMPILATION)
+        if not is_worth_it or storage.layout.is_stacked:
+            self.queue.flush()
+            storage.reset(element)
+            return
         kind, rank = key = storage.layout.element, len(storage.shape)
         if key not in self._fillers:
             self._fillers[key] = self.compile(filler(kind, rank))
         self._fillers[key](element.ravel().tolist(), [storage])
 
     def compile(self, kernel: ir.Kernel) -> Launcher:
-        if kernel not in self._launchers:
-            self._launchers[kernel] = launcher = Launcher(self, prepared(kernel))
-            return launcher
-        return self._launchers[kernel]
+        return self._launchers.get(kernel) or self._launchers.setdefault(kernel, Launcher(self, kernel))
 
     def check(self) -> None:
-        self.queue.flush()
-        while self.unchecked:
-            executable = next(iter(self.unchecked))
-            del self.unchecked[executable]
-            executable.raise_fault()
+        if self.queue.waiting or self.unchecked:
+            with self.queue.lock:
+                self.queue.flush()
+                for program in list(self.unchecked):
+                    if fault := program.take_fault():
+                        fault[0].raise_fault(fault[1])
+                    del self.unchecked[program]
 
     def sync(self) -> None:
-        self.queue.flush()
-        running, self.running = self.running, {}
-        for output in running.values():
-            if not output.is_deleted():  # If it is, a later launch took it over and is waited for instead.
-                output.block_until_ready()
         self.check()
 
 
@@ -85,29 +121,63 @@ class Launcher:
     """A kernel's executables, by the shapes of its buffers."""
 
     def __init__(self, backend: XlaBackend, kernel: ir.Kernel) -> None:
-        self.backend, self.kernel, self.planner = backend, kernel, Planner(kernel, backend.target)
+        self.backend, self.kernel = backend, kernel
         self.executables: dict[Hashable, Executable] = {}
 
     def __call__(self, arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
-        key: Hashable = tuple([m.shape for m in memory])
-        if _ONLY_STORAGES.issuperset(map(type, memory)):
-            executable = self.executables.get(key) or self.add(key, memory)
-            if not executable.can_wait:
-                return executable.launch(arguments, memory)
-            self.backend.queue.add((executable, tuple(memory)), arguments)
-            return []
-        # Arrays whose length keeps changing are padded, or every launch would compile.
-        pads = key not in self.executables and len(self.executables) >= _SHAPES_BEFORE_PADDING
-        storages = [
-            BorrowedArray(m, buffer.type, pads) if isinstance(m, np.ndarray) else m
-            for buffer, m in zip(self.kernel.buffers, memory)
-        ]
-        if pads:
-            key = tuple(storage.layout for storage in storages)
-            arguments = [*arguments, *(len(m) for m, s in zip(memory, storages) if s.layout.is_padded)]
-        with jax.enable_x64(True):  # We wait because the caller may change the arrays as soon as we return.
-            return (self.executables.get(key) or self.add(key, storages)).launch(arguments, storages)
+        key = tuple(map(_SHAPE, memory))
+        if np.ndarray in map(type, memory):
+            with self.backend.queue.lock:
+                return self._borrowing(key, arguments, memory)
+        executable = self.executables.get(key) or self._add(key, [storage.layout for storage in memory])
+        if not executable.can_wait:
+            with self.backend.queue.lock:
+                self._run(executable, arguments, memory)
+                return self._outcome(executable)
+        self.backend.queue.add((executable, (*memory, *executable.scratch)), executable.pack(*arguments))
+        return []
 
-    def add(self, key: Hashable, storages: Sequence[Any]) -> Executable:
-        self.executables[key] = Executable(self.backend, self.kernel, self.planner, [s.layout for s in storages])
-        return self.executables[key]
+    def explain(self, memory: Sequence[Any]) -> list[tuple[Any, str]]:
+        raise NotImplementedError
+
+    def _add(self, key: Hashable, layouts: list[Layout]) -> Executable:
+        return self.executables.setdefault(key, Executable(self.backend, self.kernel, layouts))
+
+    def _layouts(self, memory: Sequence[Any], pads: bool) -> list[Layout]:
+        def of_array(array: NDArray[Any], element: Type) -> Layout:
+            layout = Layout.of_array(array, element)
+            return self.backend.layout(layout.padded() if pads else layout)
+
+        return [of_array(m, x.type) if type(m) is np.ndarray else m.layout for x, m in zip(self.kernel.buffers, memory)]
+
+    def _borrowing(self, key: Hashable, arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
+        """At once, because the caller may change the arrays as soon as we return."""
+        if not (executable := self.executables.get(key)):
+            # Arrays whose length keeps changing are padded, or every launch would compile.
+            pads = len(self.executables) >= _SHAPES_BEFORE_PADDING
+            layouts = self._layouts(memory, pads)
+            key = tuple(layouts) if pads else key
+            executable = self.executables.get(key) or self._add(key, layouts)
+            arguments = [*arguments, *(len(m) for m, layout in zip(memory, layouts) if layout.is_padded)]
+        storages = list(memory)
+        for k, array in enumerate(memory):
+            if type(array) is np.ndarray:
+                storages[k] = self.backend.loan(executable.layouts[k], k)
+                storages[k].take(array)
+        self._run(executable, arguments, storages)
+        for k, (given, storage) in enumerate(zip(memory, storages)):
+            if storage is not given and k in executable.written:
+                storage.give(given)
+        return self._outcome(executable)
+
+    def _run(self, executable: Executable, arguments: Sequence[ir.Scalar], storages: Sequence[Any]) -> None:
+        self.backend.queue.flush()
+        executable.program.run(FIRST + executable.pack(*arguments) + END, (*storages, *executable.scratch), int)
+
+    def _outcome(self, executable: Executable) -> list[ir.Scalar]:
+        if executable.talks:
+            jax.effects_barrier()
+        results = list(executable.program.results())
+        self.backend.check()
+        executable.reports.raise_failure()
+        return results

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend.derivatives.regions import Regions
-from taijax.jax_backend.derivatives.scalarise import Shapes
+from taijax.jax_backend.plain.scalarise import Shapes
 from taijax.types.compound import Type
 
 

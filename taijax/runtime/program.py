@@ -123,7 +123,19 @@ def _make_backend(config: Config, device: Any) -> Backend:
         return ReferenceBackend()
     if config.backend == "numpy":
         return NumpyBackend(config.debug, config.schedule)
-    backend: Backend = _xla().XlaBackend(device, config.debug, config.fast_math, config.schedule)
+    return _xla_backend(config, device, device.platform == "cpu")
+
+
+def _xla_backend(config: Config, device: Any, is_cpu: bool) -> Backend:
+    options = config.debug, config.fast_math, config.schedule
+    backend: Backend
+    if is_cpu:
+        host = import_with_jax("taijax.jax_backend.host")
+        folder, size = config.offline_cache_file_path, config.offline_cache_max_size_of_files
+        cache = host.DiskCache(folder, size) if config.offline_cache else None
+        backend = host.HostBackend(*options, config.cpu_max_num_threads, cache)
+    else:
+        backend = import_with_jax("taijax.jax_backend.device").DeviceBackend(device, *options)
     return backend
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from taijax.jax_backend.executable import compiler_options
+from taijax.jax_backend.program import compiler_options
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.schedule import XLA_ACCELERATOR
 from taijax.jax_backend.xla_cpu import tuned_anywhere
@@ -59,13 +59,13 @@ def _evaluate(*flat: Array, operation: Operation) -> Any:
 def _types(*_: Any, operation: Operation) -> tuple[list[Any], Any]:
     form = operation.form
     word = [jax.core.ShapedArray((), np.int32)] * form.kernel.is_checked
-    effects = operation.jaxpr(form.backend.target).effects if form.effects.talks else core.no_effects
+    effects = operation.jaxpr(form.backend.traced_target).effects if form.effects.talks else core.no_effects
     return [aval for buffer in operation.outputs for aval in operation.avals(buffer)] + word, effects
 
 
 @_in_x64
 def _lower(on_cpu: bool, ctx: Any, *operands: Any, operation: Operation) -> Any:
-    target = operation.form.backend.target
+    target = operation.form.backend.traced_target
     if not on_cpu:
         target = replace(XLA_ACCELERATOR, forced=target.forced)
     jaxpr = operation.jaxpr(target)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses
 from taijax.ir.editing import Rewriter, place_at
-from taijax.jax_backend.derivatives.outline import Outline
+from taijax.jax_backend.plain.outline import Outline
 from taijax.types.scalar import u1
 
 Marked = tuple[ir.Kernel, dict[ir.Buffer, ir.Buffer]]

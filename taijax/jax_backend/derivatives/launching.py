@@ -8,7 +8,7 @@ from typing import Any
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend.derivatives.derivative import Derivative
-from taijax.jax_backend.derivatives.scalarise import Shapes
+from taijax.jax_backend.plain.scalarise import Shapes
 
 Memory = Sequence[Any]
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from taijax.ir import nodes as ir
 from taijax.ir.editing import Rewriter
-from taijax.jax_backend.derivatives.footprint import Box, Footprints
+from taijax.jax_backend.plain.footprint import Box, Footprints
 
 
 @dataclass(frozen=True)

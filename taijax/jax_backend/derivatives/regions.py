@@ -9,7 +9,7 @@ import numpy as np
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import operands
-from taijax.jax_backend.derivatives.footprint import Box, Footprints, Stretch
+from taijax.jax_backend.plain.footprint import Box, Footprints, Stretch
 from taijax.jax_backend.lane_ops import evaluate
 
 Reader = Callable[[int, tuple[int, ...], int], ir.Scalar]

@@ -11,8 +11,8 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
 from taijax.ir.editing import Rewriter
 from taijax.jax_backend.derivatives.activity import Name
-from taijax.jax_backend.derivatives.footprint import Footprints
-from taijax.jax_backend.derivatives.outline import Outline
+from taijax.jax_backend.plain.footprint import Footprints
+from taijax.jax_backend.plain.outline import Outline
 from taijax.jax_backend.routines import Stack
 from taijax.types.scalar import i32
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from taijax.ir import nodes as ir
 from taijax.ir.editing import Rewriter
-from taijax.jax_backend.derivatives.footprint import Box
+from taijax.jax_backend.plain.footprint import Box
 from taijax.jax_backend.routines import Stack
 from taijax.types.compound import TensorType, Type
 

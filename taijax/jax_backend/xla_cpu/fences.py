@@ -125,7 +125,7 @@ def stored_slots(graph: Graph) -> set[Slot]:
 
 
 def _fuses_inputs(step: Step) -> bool:
-    return not (step.bodies or step.name in (FENCE, "sort") or step.equation.effects)
+    return not (step.bodies or step.name in (FENCE, "sort", "ffi_call") or step.equation.effects)
 
 
 def _is_fusible(step: Step) -> bool:

@@ -43,6 +43,8 @@ class Step:
         """The positions of the inputs that should be updated in place."""
         if self.name == "dynamic_update_slice" or self.name.startswith("scatter"):
             return [0]
+        if self.name == "ffi_call":
+            return [position for position, _ in self.equation.params["input_output_aliases"]]
         if not self.bodies:
             return []
         body = self.bodies[-1]

@@ -5,6 +5,8 @@ The loops that are too long for one piece are then run by XLA's runtime, at a mi
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from taijax.jax_backend.jax_engine import STAGE
 from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
 
@@ -23,6 +25,23 @@ def split_long_stages(graph: Graph) -> None:
         elif _length(step) > _LONGEST_STAGE:
             step.name = PIECES
             _cut(step.bodies[0])
+
+
+def compact(graph: Graph) -> None:
+    """Also makes stages of the code between the stages, since XLA's runtime is slower at it."""
+    _cut(graph)
+
+
+def _within(step: Step) -> Iterator[Step]:
+    yield step
+    for body in step.bodies:
+        for inner in body.steps:
+            yield from _within(inner)
+
+
+def _needs_runtime(step: Step) -> bool:
+    is_call = step.name in ("ffi_call", "sort") or step.name.startswith("scatter")
+    return is_call or bool(step.equation and step.equation.effects)
 
 
 def _length(step: Step) -> int:
@@ -46,13 +65,18 @@ def _cut(graph: Graph) -> None:
             taken = (slot for step in run for slot in step.inputs if slot not in made and slot.constant is None)
             inputs: list[Slot] = list(dict.fromkeys(taken))
             outputs = [slot for slot in made if last_use.get(slot, 0) >= end]
+            for inner in (inner for step in run for inner in _within(step) if inner.name == STAGE):
+                inner.name = PIECES
             steps.append(Step(STAGE, inputs, outputs, bodies=[graph.part(run, inputs, outputs)]))
 
     for k, step in enumerate(graph.steps):
-        length = _length(step)
-        if step.bodies and length > _LONGEST_STAGE:
+        length, parts = _length(step), list(_within(step))
+        longest = _PIECE if any(part.name == STAGE for part in parts[1:]) else _LONGEST_STAGE
+        if (step.bodies and length > longest) or any(map(_needs_runtime, parts)):
             close(k)
-            _cut(step.bodies[-1])
+            step.name = PIECES if step.name == STAGE else step.name
+            for body in step.bodies[-1:]:
+                _cut(body)
             steps.append(step)
             start, filled = k + 1, 0
         elif filled + length > _PIECE:

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 from taijax.ir import nodes as ir
 from taijax.ir.editing import Rewriter
-from taijax.jax_backend.derivatives.outline import Outline
-from taijax.jax_backend.derivatives.scalarise import Shapes
+from taijax.jax_backend.plain.outline import Outline
+from taijax.jax_backend.plain.scalarise import Shapes
 from taijax.types.scalar import i32
 
 Terms: TypeAlias = frozenset[tuple[ir.Value, int]]
@@ -46,7 +46,7 @@ class Stretch(NamedTuple):
         return at
 
 
-def _hull(stretches: Sequence[Stretch | None]) -> Stretch | None:
+def hull_of(stretches: Sequence[Stretch | None]) -> Stretch | None:
     known = [stretch for stretch in stretches if stretch]
     if len(known) < len(stretches) or len({stretch.terms for stretch in known}) > 1:
         return None
@@ -163,7 +163,7 @@ class Footprints:
     def _enclosing(self, root: ir.Root, reaches: list[list[Stretch | None]]) -> Box:
         limits, axes = self.limits(root), []
         for limit, column in zip(limits, zip(*reaches)):
-            hull = _hull(column)
+            hull = hull_of(column)
             axes.append(hull if hull and hull.size < limit.size else limit)
         return Box(root, tuple(axes), limits)
 
@@ -173,7 +173,7 @@ class Footprints:
         """Whether the loop's iterations keep to boxes of their own."""
         told_apart = set()
         for column in zip(*(s.place.coordinates for s in accesses)):
-            if spread := _hull([self.reach(at, loop, loop.indices) for at in column]):
+            if spread := hull_of([self.reach(at, loop, loop.indices) for at in column]):
                 strides = {term: abs(factor) for term, factor in spread.terms if term in loop.indices}
                 told_apart |= {
                     index for index, stride in strides.items() if len(strides) == 1 and stride >= spread.size

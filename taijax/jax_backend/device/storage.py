@@ -16,10 +16,10 @@ from taijax.jax_backend.layout import Layout
 from taijax.types.compound import Type
 
 if TYPE_CHECKING:
-    from taijax.jax_backend.xla_backend import XlaBackend
+    from taijax.jax_backend.device import DeviceBackend
 
 _CHEAP_TO_COPY = 1 << 15  # scalars
-_CHEAP_TO_FILL, _FILLS_PER_COMPILATION = 1 << 18, 16
+_CHEAP_TO_FILL = 1 << 18
 _COPIES_PER_EDIT = 256  # Noting one edit takes as long as copying this many scalars.
 _LAUNCHES_PER_TRANSFER = 8  # `device_put` takes as long as handing a small host array to this many launches.
 
@@ -39,13 +39,12 @@ class DeviceStorage:
     Every access from the host first lets the launches run that are waiting.
     """
 
-    def __init__(self, layout: Layout, backend: XlaBackend) -> None:
+    def __init__(self, layout: Layout, backend: DeviceBackend) -> None:
         self.layout, self.shape, self._device = layout, layout.shape, backend.device
         self._backend, self._flush = backend, backend.queue.flush
         dtype = layout.element.dtype.numpy
         # A launch would narrow a 64-bit host array.
         self._travels_light = math.prod(layout.plane_shape) <= _CHEAP_TO_COPY and dtype.itemsize < 8
-        self._fills = 0
         self._edits: dict[int, dict[tuple[int, ...], Scalar]] = {}
         self._hold([np.zeros(layout.plane_shape, dtype) for _ in range(layout.plane_count)])
 
@@ -94,14 +93,10 @@ class DeviceStorage:
         self._hold(self.layout.split(array))
 
     def fill(self, element: NDArray[Any]) -> None:
-        """A launch does it in place and keeps the queue going, but must be compiled."""
-        is_busy = len(self._backend.queue) > 0
-        self._fills += is_busy
-        is_worth_it = (is_busy and self._fills > _FILLS_PER_COMPILATION) or self.layout.size > _CHEAP_TO_FILL
-        if is_worth_it and not self.layout.is_stacked and all(plane is not None for plane in self._on_device):
-            return self._backend.fill(self, element)
-        self._flush()
-        return self._hold([np.full(self.layout.plane_shape, share) for share in self.layout.shares(element)])
+        self._backend.fill(self, element, is_large=self.layout.size > _CHEAP_TO_FILL)
+
+    def reset(self, element: NDArray[Any]) -> None:
+        self._hold([np.full(self.layout.plane_shape, share) for share in self.layout.shares(element)])
 
     def to_jax(self) -> Array:
         self._flush()
@@ -141,19 +136,24 @@ def _with_edits(plane: Array, edits: dict[tuple[int, ...], Scalar]) -> Array:
     return _edited(plane, tuple(index[repeated].T), values[repeated])
 
 
-class BorrowedArray:
+class DeviceLoan:
     """A NumPy argument, which goes to the device for one launch."""
 
-    def __init__(self, array: NDArray[Any], element: Type, pads: bool) -> None:
-        layout = Layout.of_array(array, element)
-        self.array, self.layout = array, layout.padded() if pads else layout
+    def __init__(self, layout: Layout, device: Any) -> None:
+        self.layout, self._device = layout, device
+        self._planes: list[Array] = []
+
+    def take(self, array: NDArray[Any]) -> None:
+        plane = np.zeros(self.layout.plane_shape, array.dtype)  # The device may alias what it is given.
+        plane.reshape(-1)[: array.size] = array.ravel()
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            self._planes = [jax.device_put(plane, self._device)]
+
+    def give(self, array: NDArray[Any]) -> None:
+        array[...] = np.asarray(self._planes[0]).reshape(-1)[: array.size].reshape(array.shape)
 
     def planes(self) -> list[Array]:
-        if not self.layout.is_padded:
-            return [self.array.reshape(self.layout.plane_shape)]
-        plane = np.zeros(self.layout.plane_shape, self.array.dtype)
-        plane.reshape(-1)[: self.array.size] = self.array.ravel()
-        return [plane]
+        return self._planes
 
     def replace(self, planes: list[Array]) -> None:
-        self.array[...] = np.asarray(planes[0]).reshape(-1)[: self.array.size].reshape(self.array.shape)
+        self._planes = planes

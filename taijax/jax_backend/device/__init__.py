@@ -1,0 +1,52 @@
+"""The JAX backend on an accelerator, where fields are JAX's arrays and launches are given them by donation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from taijax.ir import nodes as ir
+from taijax.jax_backend.device.program import DeviceProgram
+from taijax.jax_backend.device.storage import DeviceLoan, DeviceStorage
+from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.preparing import prepared
+from taijax.jax_backend.program import Program, Wiring
+from taijax.jax_backend.schedule import XLA_ACCELERATOR, Schedule
+from taijax.jax_backend.sharing import Plan
+from taijax.jax_backend.xla_backend import XlaBackend
+
+
+class DeviceBackend(XlaBackend):
+    is_accelerator = True
+
+    def __init__(self, device: Any, debug: bool, fast_math: bool, schedule: Schedule | None) -> None:
+        super().__init__(replace(XLA_ACCELERATOR, forced=schedule), debug, fast_math)
+        self.device, self.traced_target = device, self.target
+        self.running: dict[Program, Array] = {}
+        """An output of each program's latest launch."""
+
+    def layout(self, plain: Layout) -> Layout:
+        return plain
+
+    def storage(self, layout: Layout) -> DeviceStorage:
+        return DeviceStorage(layout, self)
+
+    def loan(self, layout: Layout, position: int) -> DeviceLoan:
+        return DeviceLoan(layout, self.device)
+
+    def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
+        return Plan(prepared(kernel))
+
+    def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:
+        return DeviceProgram(members, wiring)
+
+    def sync(self) -> None:
+        self.queue.flush()
+        running, self.running = self.running, {}
+        for output in running.values():
+            if not output.is_deleted():  # If it is, a later launch took it over and is waited for instead.
+                output.block_until_ready()
+        self.check()

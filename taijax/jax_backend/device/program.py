@@ -1,0 +1,127 @@
+"""A program that is given the planes it writes, and gives back new ones."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from taijax.ir.nodes import Scalar
+from taijax.jax_backend.executable import Executable, slot, slots
+from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.packing import WORD
+from taijax.jax_backend.program import Program, State, Wiring, compiler_options
+from taijax.jax_backend.reports import NO_FAULT
+from taijax.jax_backend.vectoriser import Outcome
+
+if TYPE_CHECKING:
+    from taijax.jax_backend.device import DeviceBackend
+
+_REPEATS_WORTH_A_TRANSFER = 8
+
+
+class DeviceProgram(Program):
+    """Its notes are the table, a fault word for each member, and the results.
+
+    A member by itself has no loop, since the host would have to test the condition.
+    """
+
+    backend: DeviceBackend
+
+    def __init__(self, members: Sequence[Executable], wiring: Wiring) -> None:
+        super().__init__(members, wiring)
+        self._fresh = members[0].fresh if len(members) == 1 else set()
+        if len(members) == 1:
+            self.most_rows, self.table_size = 1, members[0].packer.size + 2
+        self._faults: list[Array] = [NO_FAULT] * len(members)
+        self._results: list[Array] = []
+        self._last_table, self._repeats = b"", 0
+        self._words: Array = None
+
+    def words(self, state: State) -> Array:
+        return state.notes[0]
+
+    def finish_row(self, member: int, launch: Callable[..., tuple[State, Outcome]], state: State) -> State:
+        state, outcome = launch(state)
+        words, faults, _ = state.notes
+        faults = [lax.min(word, outcome.fault_word) if k == member else word for k, word in enumerate(faults)]
+        return state._replace(notes=(words, faults, outcome.results))
+
+    def compile(self) -> Any:
+        device = self.backend.device
+        wanted = [slots(layout, device) * (k not in self._fresh) for k, layout in enumerate(self.layouts)]
+        owners = [k for k, some in enumerate(wanted) for _ in some]
+
+        def program(words: Array, *flat: Array) -> list[Array]:  # Flat arguments dispatch fastest.
+            planes = [[x for x, owner in zip(flat, owners) if owner == k] for k in range(len(wanted))]
+            state = State(np.uint32(0), {k: planes[k] for k in self.written}, (words, list(flat[len(owners) :]), []))
+            take = functools.partial(self.take_rows, planes)
+            state = take(state) if self.most_rows == 1 else lax.while_loop(lambda x: self.next_tag(x) != 0, take, state)
+            return jax.tree.leaves((state.written, state.notes[1:]))
+
+        program.__name__ = self.name
+        donated = [position for position, k in enumerate(owners, 1) if k in self.written]
+        lowered = jax.jit(program, donate_argnums=donated, keep_unused=True).lower(
+            slot((self.table_size,), np.uint32, device),
+            *itertools.chain(*wanted),
+            *[slot((), np.int32, device)] * len(self.members),
+        )
+        return lowered.compile(compiler_options(self.backend.fast_math))
+
+    def _sent(self, table: bytes) -> Array:
+        """One that keeps coming back stays on the device."""
+        if table != self._last_table:
+            self._words = np.frombuffer(table.ljust(WORD * self.table_size, b"\0"), np.uint32)
+            self._last_table, self._repeats = table, 0
+        self._repeats += 1
+        if self._repeats == _REPEATS_WORTH_A_TRANSFER:
+            with jax.ensure_compile_time_eval():  # The caller may be tracing.
+                self._words = jax.device_put(self._words, self.backend.device)
+        return self._words
+
+    def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
+        compiled, inputs = self.compiled, [self._sent(table)]
+        for k, storage in enumerate(storages):
+            if k not in self._fresh:
+                inputs += storage.planes()
+        # The inputs are donated, so Ctrl-C must not come between the call and the keeping of its outputs.
+        # It cannot interrupt C code: hence `extend`, and JAX's own C entry point once that exists.
+        landed: list[list[Array]] = []
+        try:
+            landed.extend(itertools.starmap(compiled._call or compiled, [inputs + self._faults]))
+            self._keep(landed[0], storages, then)
+        except KeyboardInterrupt:
+            for outputs in landed:
+                self._keep(outputs, storages, then)
+            raise
+
+    def _keep(self, outputs: list[Array], storages: Sequence[Any], then: Callable[[], object]) -> None:
+        """Hand the new planes to their owners."""
+        rest = iter(outputs)
+        for k in self.written:
+            storages[k].replace(list(itertools.islice(rest, self.layouts[k].plane_count)))
+        self._faults, self._results = list(itertools.islice(rest, len(self.members))), list(rest)
+        self.backend.running[self] = outputs[0]
+        if self._may_fault:
+            self.backend.unchecked[self] = None
+        then()
+
+    @cached_property
+    def _may_fault(self) -> bool:
+        return any(member.reports.sites for member in self.members)
+
+    def results(self) -> Sequence[Scalar]:
+        return [np.asarray(result).item() for result in self._results]
+
+    def take_fault(self) -> tuple[Executable, int] | None:
+        for k, member in enumerate(self.members):
+            if (word := np.asarray(self._faults[k]).item()) != NO_FAULT:
+                self._faults[k] = NO_FAULT
+                return member, word
+        return None

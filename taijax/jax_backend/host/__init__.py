@@ -1,0 +1,67 @@
+"""The JAX backend on the CPU, where fields stay in the host's memory and a team of threads works on them in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from taijax.ir import nodes as ir
+from taijax.jax_backend import barrier
+from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.host.disk_cache import DiskCache
+from taijax.jax_backend.host.program import HostProgram
+from taijax.jax_backend.host.storage import HostStorage
+from taijax.jax_backend.host.team import MOST_WORKERS, team_of
+from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.program import Program, Wiring
+from taijax.jax_backend.schedule import XLA_CPU, XLA_CPU_IN_PLACE, Schedule
+from taijax.jax_backend.sharing import Plan, planned
+from taijax.jax_backend.sharing.nodes import FLAG_SPACING, FLAGS
+from taijax.jax_backend.xla_backend import XlaBackend
+from taijax.jax_backend.xla_cpu.in_place import client_for
+
+_MOST_LOANED_SCALARS = 1 << 26  # That are kept between launches, so that their pages need not be mapped again.
+
+
+class HostBackend(XlaBackend):
+    is_accelerator = False
+
+    def __init__(
+        self, debug: bool, fast_math: bool, schedule: Schedule | None, threads: int, cache: DiskCache | None
+    ) -> None:
+        super().__init__(replace(XLA_CPU_IN_PLACE, forced=schedule), debug, fast_math)
+        self.traced_target, self.cache = replace(XLA_CPU, forced=schedule), cache
+        self.team = team_of(min(threads, MOST_WORKERS))
+        self.client = client_for(self.team.size)
+        self.flags = self.storage(Layout((MOST_WORKERS * FLAG_SPACING,), FLAGS.type, is_stacked=False))
+        self._loans: dict[tuple[Layout, int], HostStorage] = {}
+
+    def layout(self, plain: Layout) -> Layout:
+        return plain.with_margins()
+
+    def storage(self, layout: Layout) -> HostStorage:
+        return HostStorage(layout, self)
+
+    def loan(self, layout: Layout, position: int) -> HostStorage:
+        if not (storage := self._loans.get((layout, position))):
+            storage = self._loans[layout, position] = self.storage(layout)
+            while len(self._loans) > 64 or sum(x.size for x, _ in self._loans) > _MOST_LOANED_SCALARS:
+                del self._loans[next(iter(self._loans))]
+        return storage
+
+    def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
+        return planned(kernel, layouts)
+
+    def scratch(self, plan: Plan) -> tuple[HostStorage, ...]:
+        if not plan.is_shared:
+            return ()
+        barrier.register()
+        storages = [self.storage(self.layout(Layout.for_field(x.shape, x.buffer.type))) for x in plan.scratch]
+        for storage, wanted in zip(storages, plan.scratch):
+            storage.reset(np.full(wanted.buffer.type.shape, wanted.initial))
+        return self.flags, *storages
+
+    def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:
+        return HostProgram(members, wiring)

@@ -1,0 +1,118 @@
+"""Programs that write to their arguments, which are views of NumPy's memory.
+
+XLA would copy such an argument first. So it is given a stand-in, which it believes is its own, and a pass of ours
+puts the argument in its place once XLA has made all its copies.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import xla
+from jaxlib import _hlo, _jax, xla_client
+from numpy.typing import NDArray
+
+from taijax.jax_backend.lane_ops import Array
+
+_MARK = "taijax_mark"
+_ALIGNMENT = 64  # bytes. XLA takes no view of anything less aligned.
+_compiling = threading.Lock()
+
+
+def aligned_zeros(count: int, length: int, dtype: np.dtype[Any]) -> list[NDArray[Any]]:
+    """They start an odd number of cache lines apart, so that the same element of each falls in another set."""
+    size = length * dtype.itemsize
+    stride = (-(-size // _ALIGNMENT) | 1) * _ALIGNMENT
+    memory = np.zeros(count * stride + _ALIGNMENT, np.uint8)
+    first = -memory.__array_interface__["data"][0] % _ALIGNMENT
+    return [memory[start : start + size].view(dtype) for start in range(first, first + count * stride, stride)]
+
+
+def _marked(first: Array, *others: Array) -> Array:
+    """`first`, as far as the pass is concerned. To XLA it is a new array that depends on them all."""
+    return jax.ffi.ffi_call(_MARK, jax.ShapeDtypeStruct(first.shape, first.dtype))(first, *others)
+
+
+def owned(argument: Array) -> Array:
+    """It must go straight into the state of a loop, and nowhere else. What the loop leaves there stays in the argument."""
+    return _marked(argument)
+
+
+def kept(result: Array, *state: Array) -> Array:
+    """The result, which keeps XLA from dropping the rest of the loop's state as unused."""
+    return _marked(result, *state)
+
+
+def _unmark(module: Any) -> None:
+    kinds = _hlo.HloOpcode
+    for computation in module.computations():
+        for step in computation.instructions():
+            if step.opcode == kinds.kCustomCall and _MARK in step.to_string():
+                source, *others = step.operands()
+                if not others and any(user.opcode == kinds.kCopy for user in step.users()):
+                    raise AssertionError("XLA has copied a plane on its way into the loop, so writes would be lost")
+                computation.replace_instruction(step, source)
+
+
+def _stays_in_place(module: Any, planes: Sequence[Any]) -> bool:
+    """Whether nothing of the length of these planes is ever made, other than by changing a part of one."""
+    lengths = "|".join({str(plane.size) for plane in planes})
+    text = module.to_string(_hlo.HloPrintOptions.short_parsable())
+    harmless = {"parameter", "get-tuple-element", "bitcast", "fusion", "dynamic-update-slice", "custom-call"}
+    if not harmless.issuperset(re.findall(rf"= \w+\[(?:1,)*(?:{lengths})(?:,1)*\]\S* ([\w-]+)\(", text)):
+        return False
+    fused = re.findall(r"^\S*fused_\S* .*?^}", text, re.MULTILINE | re.DOTALL)
+    return all(len(re.findall(rf"\[(?:{lengths})\]\S* dynamic-update-slice\(", body)) <= 1 for body in fused)
+
+
+class Client:
+    """A CPU device of our own, on which a program runs in the thread that calls it."""
+
+    def __init__(self, threads: int) -> None:
+        # Its pool has a thread for each device, so workers that wait for one another cannot fill it.
+        self._client = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
+        self.device = self._client.devices()[0]
+        self._sharding = jax.sharding.SingleDeviceSharding(self.device)
+
+    def view(self, array: NDArray[Any]) -> Any:
+        """Of one of `aligned_zeros`."""
+        aval = jax.core.ShapedArray(array.shape, array.dtype)
+        view = _jax.batched_device_put(aval, self._sharding, [array], [self.device], True, enable_x64=True)
+        if view.unsafe_buffer_pointer() != array.__array_interface__["data"][0]:
+            raise AssertionError("XLA has copied a plane that it was to view, so writes would be lost")
+        return view
+
+    def compile(self, lowered: Any, options: Mapping[str, Any], shared: Sequence[Any]) -> tuple[Any, bool]:
+        """Also tells whether several threads may run it on the `shared` planes."""
+        verdicts = []
+
+        def transform(serialised: bytes) -> bytes | None:
+            if _MARK.encode() not in serialised:  # Another thread's.
+                return None
+            module = _hlo.HloModule.from_serialized_hlo_module_proto(serialised)
+            _unmark(module)
+            verdicts.append(bool(shared) and _stays_in_place(module, shared))
+            transformed: bytes = module.as_serialized_hlo_module_proto()
+            return transformed
+
+        with _compiling:
+            xla.register_hlo_module_transformation(transform, name=_MARK, platforms="cpu")
+            try:
+                return lowered.compile(dict(options)), any(verdicts)
+            finally:
+                xla.clear_hlo_module_transformation(_MARK, platforms="cpu")
+
+    def load(self, serialised: bytes) -> Any | None:
+        try:
+            return self._client.deserialize_executable(serialised, _jax.DeviceList((self.device,)), None)
+        except jax.errors.JaxRuntimeError:
+            return None
+
+
+client_for = functools.cache(Client)
