@@ -11,10 +11,13 @@ import math
 import operator
 import struct
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from taijax.ir.nodes import Scalar
-from taijax.types.scalar import ScalarType, f64, u1
+from taijax.types.scalar import SCALAR_TYPES, ScalarType, f64, u1
+
+_FORMATS = {dtype: struct.Struct(dtype.numpy.char) for dtype in SCALAR_TYPES}
 
 
 class Undefined(Exception):
@@ -23,14 +26,18 @@ class Undefined(Exception):
 
 def evaluate(op: str, result: ScalarType, source: ScalarType, *operands: Scalar) -> Scalar:
     """Apply `op`, whose first operand has type `source`."""
+    return operation(op, result, source)(*operands)
+
+
+@cache
+def operation(op: str, result: ScalarType, source: ScalarType) -> Callable[..., Scalar]:
+    """`op` as a function of its operands, of which the first has type `source`."""
     if op == "cast":
-        return cast(operands[0], source, result)
+        return lambda x: cast(x, source, result)
     if op == "bit_cast":
-        value: Scalar = struct.unpack(_code(result), struct.pack(_code(source), *operands))[0]
-        return value
-    if op in TYPED:
-        return fit(TYPED[op](source, *operands), result)
-    return fit(UNTYPED[op](*operands), result)
+        return lambda x: _FORMATS[result].unpack(_FORMATS[source].pack(x))[0]
+    exact = partial(TYPED[op], source) if op in TYPED else UNTYPED[op]
+    return lambda *operands: fit(exact(*operands), result)
 
 
 def fit(value: Any, dtype: ScalarType) -> Scalar:
@@ -39,15 +46,12 @@ def fit(value: Any, dtype: ScalarType) -> Scalar:
         return dtype.wrap(value)
     if dtype is f64:
         return float(value)
+    narrow = _FORMATS[dtype]
     try:
-        rounded: float = struct.unpack(_code(dtype), struct.pack(_code(dtype), value))[0]
+        rounded: float = narrow.unpack(narrow.pack(value))[0]
     except OverflowError:
         return math.copysign(math.inf, value)
     return rounded
-
-
-def _code(dtype: ScalarType) -> str:
-    return dtype.numpy.char
 
 
 def cast(value: Scalar, source: ScalarType, target: ScalarType) -> Scalar:

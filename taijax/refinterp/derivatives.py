@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,11 +14,11 @@ from taijax.ir import nodes as ir
 from taijax.limits import deeper_stack
 from taijax.refinterp.arithmetic import evaluate, fit
 from taijax.refinterp.calculus import SLOPES, chained
-from taijax.refinterp.interpreter import Components, Interpreter, run, view
+from taijax.refinterp.interpreter import Components, Interpreter, Position, run, view
 from taijax.types.scalar import ScalarType, f64
 
-Address: TypeAlias = tuple[ir.Buffer, tuple[int, ...], int]
-"""An element's position from zero, and the number of a component."""
+Address: TypeAlias = tuple[ir.Buffer, Position, int]
+"""An element, and the number of a component."""
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]
 
@@ -93,6 +94,9 @@ class _Follower(Interpreter):
     def say(self, s: ir.Print | ir.Fail) -> None:
         """The launch itself does that."""
 
+    def operation(self, op: str, result: ScalarType, source: ScalarType) -> Callable[..., ir.Scalar]:
+        return partial(self.evaluate, op, result, source)
+
     def evaluate(self, op: str, result: ScalarType, source: ScalarType, *operands: Any) -> ir.Scalar:
         tracked = [x for x in operands if isinstance(x, _Tracked)]
         if not (tracked and result.is_float and op in SLOPES):
@@ -115,14 +119,14 @@ class _Follower(Interpreter):
         ]
 
     def addresses(self, buffer: ir.Buffer, place: ir.Place) -> Iterator[Address]:
-        position = self.located(buffer, place)
-        numbers = [self.position(place.component, buffer.type.shape)] if place.component else range(buffer.type.size)
+        position = self.located(place)
+        numbers = [self.number(place.component, buffer.type.shape)] if place.component else range(buffer.type.size)
         return ((buffer, position, number) for number in numbers)
 
-    def load(self, place: ir.Place) -> Components:
+    def load(self, place: ir.Place, position: Position = ()) -> Components:
         if not isinstance(place.root, ir.Buffer):
             return super().load(place)
-        return list(map(self.loaded, self.addresses(place.root, place), super().load(place)))
+        return list(map(self.loaded, self.addresses(place.root, place), super().load(place, position)))
 
     def loaded(self, address: Address, found: ir.Scalar) -> ir.Scalar:
         graph, value = self.graph, self.stored.get(address, found)
@@ -133,7 +137,7 @@ class _Follower(Interpreter):
         node = graph.outputs[address] if address in graph.outputs else graph.inputs[address]
         return value if node is None else _tracked(value, node)
 
-    def store(self, place: ir.Place, value: Components) -> None:
+    def store(self, place: ir.Place, value: Components, position: Position = ()) -> None:
         if not isinstance(buffer := place.root, ir.Buffer):
             return super().store(place, value)
         for address, scalar in zip(self.addresses(buffer, place), value):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -12,10 +13,14 @@ from taijax.errors import TaichiAssertionError, UndefinedBehaviour
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import defined, walk
 from taijax.limits import deeper_stack, too_deep
-from taijax.refinterp.arithmetic import Undefined, evaluate
+from taijax.refinterp.arithmetic import Undefined, operation
+from taijax.types.scalar import ScalarType
 
 Components: TypeAlias = list[Any]
 """A value: its scalars, row by row. It is never changed in place."""
+
+Position: TypeAlias = tuple[int, ...]
+"""Of an element in its buffer, from zero. That of a local is empty."""
 
 Jump: TypeAlias = ir.Break | ir.Continue | ir.Return | None
 
@@ -28,12 +33,21 @@ def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDAr
     return Interpreter(dict(zip(kernel.buffers, arrays))).launch(kernel, arguments)
 
 
+class _Values(dict[ir.Value | ir.Var, Components]):
+    """What each name holds now. No statement computes a constant, so it enters when first used."""
+
+    def __missing__(self, name: ir.Value | ir.Var) -> Components:
+        if not isinstance(name, ir.Const):
+            raise KeyError(name)
+        return self.setdefault(name, [name.value])
+
+
 class Interpreter:
-    evaluate = staticmethod(evaluate)
+    operation: Callable[[str, ScalarType, ScalarType], Callable[..., ir.Scalar]] = staticmethod(operation)
 
     def __init__(self, arrays: dict[ir.Buffer, NDArray[Any]]) -> None:
         self.arrays = arrays
-        self.values: dict[ir.Value | ir.Var, Components] = {}
+        self.values = _Values()
         self.loops: list[ir.For] = []
         self.routines: dict[str, ir.Routine] = {}
         self.owned: dict[ir.Routine, list[ir.Value | ir.Var]] = {}
@@ -44,15 +58,12 @@ class Interpreter:
         self.block(kernel.body)
         return self.scalars(kernel.results)
 
-    def value(self, value: ir.Value) -> Components:
-        return [value.value] if isinstance(value, ir.Const) else self.values[value]
-
     def spread(self, value: ir.Value, size: int) -> Components:
         """A scalar goes with every component."""
-        return self.value(value) * (size // value.type.size)
+        return self.values[value] * (size // value.type.size)
 
     def scalars(self, values: Sequence[ir.Value]) -> Components:
-        return [self.value(value)[0] for value in values]
+        return [self.values[value][0] for value in values]
 
     # Statements
 
@@ -73,12 +84,12 @@ class Interpreter:
             case ir.Declare():
                 self.values[s.var] = self.spread(s.value, s.var.type.size)
             case ir.Store():
-                self.store(s.place, self.value(s.value))
+                self.store(s.place, self.values[s.value])
             case ir.If():
-                return self.block(s.then if self.value(s.condition)[0] else s.otherwise)
+                return self.block(s.then if self.values[s.condition][0] else s.otherwise)
             case ir.While():
                 while self.holds(s):
-                    if isinstance(jump := self.block(s.body), ir.Break | ir.Return):
+                    if (jump := self.block(s.body)) and not isinstance(jump, ir.Continue):
                         return _beyond_loop(jump)
             case ir.For():
                 self.loops.append(s)
@@ -100,13 +111,14 @@ class Interpreter:
 
     def holds(self, loop: ir.While) -> bool:
         self.block(loop.test)
-        return bool(self.value(loop.condition)[0])
+        return bool(self.values[loop.condition][0])
 
     def iterate(self, loop: ir.For) -> Jump:
         """Index order is one of the orders that a parallel loop allows."""
         for point in _points([range(*self.scalars(pair)) for pair in loop.bounds]):
-            self.values.update((index, [at]) for index, at in zip(loop.indices, point))
-            if isinstance(jump := self.block(loop.body), ir.Break | ir.Return):
+            for axis, index in enumerate(loop.indices):
+                self.values[index] = [point[axis]]
+            if (jump := self.block(loop.body)) and not isinstance(jump, ir.Continue):
                 return _beyond_loop(jump)
         return None
 
@@ -137,86 +149,102 @@ class Interpreter:
     def compute(self, s: ir.Instruction) -> Components:
         match s:
             case ir.Apply():
-                columns = [self.spread(x, s.type.size) for x in s.operands]
-                source = s.operands[0].type.dtype
-                return [self.evaluate(s.op, s.type.dtype, source, *row) for row in zip(*columns)]
+                return self.apply(s)
             case ir.Load():
                 return self.load(s.place)
             case ir.Atomic():
-                old = self.load(s.place)
-                self.store(s.place, self.updated(s, old, self.value(s.operand)))
+                position = self.located(s.place)
+                old = self.load(s.place, position)
+                self.store(s.place, self.updated(s, old, self.values[s.operand]), position)
                 return old
             case ir.Compose():
                 return self.scalars(s.components)
             case ir.Extract():
-                return [self.value(s.tensor)[self.position(s.component, s.tensor.type.shape)]]
+                return [self.values[s.tensor][self.number(s.component, s.tensor.type.shape)]]
             case ir.MatMul():
                 return list(self.product(s))
             case ir.Extent():
                 return [self.arrays[s.buffer].shape[s.axis]]
         raise TypeError(s)
 
+    def apply(self, s: ir.Apply) -> Components:
+        function = self.operation(s.op, s.type.dtype, s.operands[0].type.dtype)
+        if len(s.operands) == 2 and not s.type.shape:  # The commonest case, which needs no lists of operands.
+            x, y = s.operands
+            return [function(self.values[x][0], self.values[y][0])]
+        return list(map(function, *[self.spread(x, s.type.size) for x in s.operands]))
+
     def updated(self, s: ir.Atomic, old: Components, operand: Components) -> Components:
         if s.expected:
-            return [new if x == expected else x for x, new, expected in zip(old, operand, self.value(s.expected))]
+            return [new if x == expected else x for x, new, expected in zip(old, operand, self.values[s.expected])]
         if s.op == "exchange":
             return operand
-        return [self.evaluate(s.op, s.type.dtype, s.type.dtype, x, y) for x, y in zip(old, operand)]
+        function = self.operation(s.op, s.type.dtype, s.type.dtype)
+        return list(map(function, old, operand)) if s.type.shape else [function(old[0], operand[0])]
 
     def product(self, s: ir.MatMul) -> Iterator[ir.Scalar]:
-        left, right, dtype = self.value(s.left), self.value(s.right), s.type.dtype
+        left, right, dtype = self.values[s.left], self.values[s.right], s.type.dtype
+        add, mul = self.operation("add", dtype, dtype), self.operation("mul", dtype, dtype)
         inner = s.right.type.shape[0]
         columns = len(right) // inner
         for row in range(0, len(left), inner):
             for column in range(columns):
-                pairs = zip(left[row : row + inner], right[column::columns])
-                total, *terms = (self.evaluate("mul", dtype, dtype, x, y) for x, y in pairs)
-                for term in terms:
-                    total = self.evaluate("add", dtype, dtype, total, term)
-                yield total
+                yield reduce(add, map(mul, left[row : row + inner], right[column::columns]))
 
-    # Places
+    # Places. An atomic passes the `position` that it has found, so that it is checked once.
 
-    def load(self, place: ir.Place) -> Components:
+    def load(self, place: ir.Place, position: Position = ()) -> Components:
         root = place.root
-        whole = self.values[root] if isinstance(root, ir.Var) else self.element(root, place).ravel().tolist()
-        return [whole[self.position(place.component, root.type.shape)]] if place.component else whole
-
-    def store(self, place: ir.Place, value: Components) -> None:
-        root = place.root
-        first = self.position(place.component, root.type.shape) if place.component else 0
         if isinstance(root, ir.Var):
             whole = self.values[root]
-            self.values[root] = whole[:first] + value + whole[first + len(value) :]
+        elif root.type.shape:
+            whole = self.arrays[root][position or self.located(place)].ravel().tolist()
         else:
-            self.element(root, place).flat[first : first + len(value)] = value
+            whole = [self.arrays[root].item(position or self.located(place))]
+        return [whole[self.number(place.component, root.type.shape)]] if place.component else whole
 
-    def element(self, buffer: ir.Buffer, place: ir.Place) -> NDArray[Any]:
-        """A view of the element that the place lies in."""
-        return view(self.arrays[buffer], self.located(buffer, place))
+    def store(self, place: ir.Place, value: Components, position: Position = ()) -> None:
+        root = place.root
+        first = self.number(place.component, root.type.shape) if place.component else 0
+        if isinstance(root, ir.Var):
+            whole = self.values[root]
+            self.values[root] = (whole[:first] + value + whole[first + 1 :]) if place.component else value
+        elif root.type.shape:
+            self.arrays[root][position or self.located(place)].flat[first : first + len(value)] = value
+        else:
+            self.arrays[root][position or self.located(place)] = value[0]
 
-    def located(self, buffer: ir.Buffer, place: ir.Place) -> tuple[int, ...]:
-        """The position of the element, from zero."""
-        array, index = self.arrays[buffer], self.scalars(place.index)
-        position = [at - start for at, start in zip(index, buffer.offset)]
-        if not all(0 <= at < extent for at, extent in zip(position, array.shape)):
-            offset = f" from offset {buffer.offset}" if any(buffer.offset) else ""
-            raise Undefined(f"index {tuple(index)} is outside shape {array.shape[: len(index)]}{offset}")
-        return tuple(position)
-
-    def position(self, component: Sequence[ir.Value], shape: tuple[int, ...]) -> int:
-        """The number of a tensor's component."""
-        index, position = self.scalars(component), 0
-        for at, extent in zip(index, shape):
-            if not 0 <= at < extent:
-                raise Undefined(f"component {tuple(index)} is outside shape {shape}")
-            position = position * extent + at
+    def located(self, place: ir.Place) -> Position:
+        root = place.root
+        position: Position = ()
+        if isinstance(root, ir.Buffer):
+            shape = self.arrays[root].shape
+            for axis, index in enumerate(place.index):
+                at = self.values[index][0] - root.offset[axis]
+                if not 0 <= at < shape[axis]:
+                    raise _outside(root, self.scalars(place.index), shape)
+                position += (at,)
         return position
+
+    def number(self, component: Sequence[ir.Value], shape: tuple[int, ...]) -> int:
+        """The number of a tensor's component."""
+        number = 0
+        for axis, index in enumerate(component):
+            at: int = self.values[index][0]
+            if not 0 <= at < shape[axis]:
+                raise Undefined(f"component {tuple(self.scalars(component))} is outside shape {shape}")
+            number = number * shape[axis] + at
+        return number
 
 
 def view(array: NDArray[Any], index: Any) -> NDArray[Any]:
     """Even of one scalar."""
     return array[(*index, ...)]
+
+
+def _outside(buffer: ir.Buffer, index: Sequence[int], shape: tuple[int, ...]) -> Undefined:
+    offset = f" from offset {buffer.offset}" if any(buffer.offset) else ""
+    return Undefined(f"index {tuple(index)} is outside shape {shape[: len(index)]}{offset}")
 
 
 def _beyond_loop(jump: Jump) -> Jump:
@@ -228,4 +256,6 @@ def _points(box: list[range]) -> Iterator[tuple[int, ...]]:
     if not box:
         yield ()
     elif all(box):
-        yield from ((*head, at) for head in _points(box[:-1]) for at in box[-1])
+        for head in _points(box[:-1]):
+            for at in box[-1]:
+                yield head + (at,)
