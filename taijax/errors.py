@@ -57,6 +57,10 @@ class TaichiError(Exception):
     def about(self, part: str) -> Self:
         return self if self.span else type(self)(f"{part}: {self.cause}")
 
+    def hide_frames(self) -> None:
+        """Follow this with a bare `raise`, which unlike `raise error` does not add the current frame."""
+        self.__traceback__, self.__suppress_context__ = None, True
+
 
 class TaichiCompilationError(TaichiError):
     """A kernel could not be translated."""
@@ -124,15 +128,18 @@ def blaming(part: str) -> Iterator[None]:
 
 
 def user_facing(function: F) -> F:
-    """A mistake in the user's program leaves this function with no traceback through our own code."""
+    """A mistake in the user's program leaves this function with no traceback through our own code.
+
+    The extra call costs 0.2 microseconds, so launches and accesses to elements have this handler written out.
+    """
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
         except TaichiError as error:
-            error.__traceback__, error.__suppress_context__ = None, True
-            raise  # Unlike `raise error`, this does not add the current frame.
+            error.hide_frames()
+            raise
 
     return cast(F, guarded)
 

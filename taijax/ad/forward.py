@@ -54,8 +54,8 @@ class FwdMode(Scope):
     def launch(self, call: Call) -> Sequence[Scalar]:
         if self.is_muted or not (duals := differentiated(call, "dual")):
             return call.run()
-        self._written.update(call.memories[k] for k in call.code.written)
-        results, record = duals.derivatives.launch(call.scalars, call.storages_to_write())
+        self._written.update(call.binding.written)
+        results, record = duals.derivatives.launch(call.scalars, call.binding.storages_to_write())
         duals.push(call, record)
         return results
 

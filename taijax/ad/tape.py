@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
-from taijax.ad.coverage import Coverage, Locator, Masks, masks_of
+from taijax.ad.coverage import Coverage, Locator, Part, part_of
 from taijax.ad.followed import Followed, is_followed
 from taijax.ad.rehearsal import Rehearsal
 from taijax.ad.scope import Scope, clear_companions, fill
@@ -46,10 +46,10 @@ class Tape(Scope):
         self.loss, self.clear_gradients, self._grad_check = loss, clear_gradients, grad_check
         self._validator = Validator() if validation and program.current().config.debug else None
         self._rehearsal: Rehearsal | None = None
-        self._way_back: list[Callable[[], None]] | None = None
+        self._way_back: list[tuple[Callable[..., None], tuple[Any, ...]]] | None = None
         self._habits: dict[Hashable, _Habits] = {}
         self._reread, self._read_by_hand, self._is_by_hand = Coverage(), Coverage(), False
-        self._needed, self._used = set[Memory](), set[Memory]()
+        self._used: set[Memory] = set()
         self._inputs: dict[_Scalar, float] = {}
         """The gradients of constants that Python stored."""
         self._final: dict[Memory, Snapshot] = {}
@@ -71,7 +71,7 @@ class Tape(Scope):
     @user_facing
     def __exit__(self, kind: object, *_: object) -> None:
         self.close()
-        self._versions = {memory: memory.version for memory in self._reread}
+        self._versions = {memory: memory.version for memory in self._reread.bits}
         if kind is None and self._loss:
             self.grad()
 
@@ -88,7 +88,8 @@ class Tape(Scope):
             fill(self._loss.companions["grad"], 1)
         try:
             while steps:
-                steps.pop()()
+                step, arguments = steps.pop()
+                step(*arguments)
             for at, adjoint in self._inputs.items():  # It is an input, unless the value before it has a gradient.
                 _exchange(at, _exchange(at, 0.0) or adjoint)
         finally:
@@ -100,20 +101,14 @@ class Tape(Scope):
 
     def _on_the_way_back(self, step: Callable[..., None], *arguments: Any) -> None:
         assert self._way_back is not None
-        self._way_back.append(functools.partial(step, *arguments))
+        self._way_back.append((step, arguments))
 
     # Values that the way back needs
 
-    def _note(self, coverage: Coverage, locator: Locator, call: Call) -> None:
-        for k, _, masks in locator.parts(call):
-            coverage.add(call.memories[k], masks)
-            self._needed.add(call.memories[k])
-
-    def _keep_if_needed(self, memory: Memory, ranges: Sequence[range], masks: Masks | None = None) -> None:
+    def _keep_if_needed(self, memory: Memory, part: Part) -> None:
         """Functions with gradients by hand look after what they overwrite, often by computing it again."""
-        masks = masks or masks_of(ranges, memory.shape)
-        if self._reread.meets(memory, masks) or (not self._is_by_hand and self._read_by_hand.meets(memory, masks)):
-            self._on_the_way_back(self._restore, Snapshot(self.program, memory, ranges))
+        if self._reread.meets(memory, part) or (not self._is_by_hand and self._read_by_hand.meets(memory, part)):
+            self._on_the_way_back(self._restore, Snapshot(self.program, memory, part.ranges))
 
     def _restore(self, snapshot: Snapshot) -> None:
         if (memory := snapshot.memory) not in self._final:
@@ -124,23 +119,26 @@ class Tape(Scope):
 
     def launch(self, call: Call) -> Sequence[Scalar]:
         if self._rehearsal:
-            self._rehearsal.note([call.memories[k] for k in call.code.written], None if self.is_muted else call.run)
+            self._rehearsal.note(call.binding.written, None if self.is_muted else call.run)
         if self._validator and not self.is_muted:
             call = self._validator.checking(call)
-        key, memories = (call.code, call.constant, *call.memories), call.memories
+        binding = call.binding
+        key, memories = (binding.code, binding.constant, *binding.memories), binding.memories
         if (habits := self._habits.get(key)) is None:
             habits = self._habits[key] = _Habits(call)
             self._used.update(memories)
-        if not self._needed.isdisjoint(habits.written):
-            for k, ranges, masks in habits.writes.parts(call):
-                self._keep_if_needed(memories[k], ranges, masks)
+        for written in binding.written:
+            if written in self._reread.bits or written in self._read_by_hand.bits:
+                for part in habits.writes.parts(call):
+                    self._keep_if_needed(memories[part.buffer], part)
+                break
         if self.is_muted or not (gradients := habits.gradients):
             if self._is_by_hand:
-                self._note(self._read_by_hand, habits.reads, call)
+                self._read_by_hand.add(memories, habits.reads.parts(call))
             return call.run()
-        if habits.rereads:
-            self._note(self._reread, habits.rereads, call)
-        results, record = gradients.derivatives.launch(call.scalars, call.storages_to_write())
+        if rereads := habits.rereads:
+            self._reread.add(memories, rereads.parts(call))
+        results, record = gradients.derivatives.launch(call.scalars, binding.storages_to_write())
         self._on_the_way_back(gradients.pull, call, record)
         return results
 
@@ -174,7 +172,7 @@ class Tape(Scope):
         return followed
 
     def write(self, memory: Memory, position: Position, component: int, value: Scalar, given: Any = None) -> None:
-        self._keep_if_needed(memory, [range(at, at + 1) for at in position])
+        self._keep_if_needed(memory, part_of(0, [range(at, at + 1) for at in position], memory.shape))
         if (gradient := memory.companions.get("grad")) and not self.is_muted:
             source = given if is_followed(given, self) else None
             self._on_the_way_back(self._take, (gradient, position, component), source)
@@ -189,7 +187,7 @@ class Tape(Scope):
             self._inputs[at] = adjoint
 
     def overwrite(self, memory: Memory, action: Callable[[Any], None]) -> None:
-        self._keep_if_needed(memory, list(map(range, memory.shape)))
+        self._keep_if_needed(memory, part_of(0, list(map(range, memory.shape)), memory.shape))
         # If nothing has used the old contents, the new ones are an input, and keep their gradient.
         if (gradient := memory.companions.get("grad")) and not self.is_muted and memory in self._used:
             self._on_the_way_back(fill, gradient, 0)
@@ -223,7 +221,7 @@ class _Habits:
     """What is the same in all launches of one kernel on the same memories. Each part is worked out if it is needed."""
 
     def __init__(self, call: Call) -> None:
-        self.call, self.written = call, [call.memories[k] for k in call.code.written]
+        self.call = call
 
     @functools.cached_property
     def writes(self) -> Locator:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from taijax.jax_backend.derivatives.access_rule import validating
-from taijax.runtime.launch import Call, Code
+from taijax.runtime.launch import Binding, Call, Code
 from taijax.runtime.memory import Memory
 from taijax.types.scalar import u1
 
@@ -28,4 +28,5 @@ class Validator:
             element = memory.element.with_dtype(u1)
             storage = code.backend.allocate(memory.shape, element)
             self.marks[memory] = Memory(memory.name, element, memory.shape, storage, storage)
-        return call._replace(code=code, memories=[*call.memories, *(self.marks[call.memories[k]] for k in marked)])
+        memories = [*call.memories, *(self.marks[call.memories[k]] for k in marked)]
+        return Call(Binding(code, memories, call.constant), call.scalars)

@@ -135,8 +135,8 @@ class Builder:
             _active.reset(token)
 
 
-def in_kernel() -> bool:
-    return _active.get() is not None
+in_kernel: Callable[[], object] = _active.get
+"""True while a kernel is being translated. Every launch and access asks, so no Python function is in between."""
 
 
 def at_run_time() -> bool:

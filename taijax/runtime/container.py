@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from taijax.errors import (
     OutOfBounds,
     TaichiCompilationError,
+    TaichiError,
     TaichiRuntimeError,
     TaichiRuntimeTypeError,
     TaichiSyntaxError,
@@ -30,7 +31,7 @@ from taijax.runtime import foreign, program
 from taijax.runtime.backend import DeviceResident
 from taijax.runtime.conversion import Convertible
 from taijax.runtime.copying import copy_whole
-from taijax.runtime.element_view import ElementView
+from taijax.runtime.element_view import view_of
 from taijax.runtime.memory import Memory, Session
 from taijax.runtime.values import as_components, as_scalar
 from taijax.types.compound import Type
@@ -75,16 +76,16 @@ class Container(Convertible):
         storage = self._program.backend.allocate(shape, self.element_type)
         self._memory = Memory(self._name, self.element_type, shape, storage, storage, offset, origin=self._origin)
 
-    def _require_usable(self) -> Memory:
+    @property
+    def memory(self) -> Memory:
         if (memory := self._memory) is None:
             raise (_NoPlaceInKernel if in_kernel() else TaichiRuntimeError)(self._why_no_memory)
         if not self._program.is_running:
             raise TaichiRuntimeError("this was created before the last ti.init() or ti.reset()")
         return memory
 
-    @property
-    def memory(self) -> Memory:
-        return self._require_usable()
+    def _require_usable(self) -> None:
+        _ = self.memory
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,16 +126,23 @@ class Container(Convertible):
         """The index in storage."""
         memory = self.memory
         shape, offset = memory.shape, memory.offset
-        if type(key) is int and len(shape) == 1 and 0 <= key - offset[0] < shape[0]:
-            return (key - offset[0],)
+        keys = key if type(key) is tuple else () if key is None else (key,)
+        if len(keys) == len(shape):  # Most keys are their own positions.
+            axis = 0
+            for at in keys:
+                if type(at) is not int or not 0 <= at < shape[axis] or offset[axis]:
+                    break
+                axis += 1  # `enumerate` takes as long as the rest.
+            else:
+                return keys
         try:
-            keys = subscripts(tuple(key) if isinstance(key, list | np.ndarray) else key)
+            keys = tuple(subscripts(tuple(key) if isinstance(key, (list, np.ndarray)) else key))
             position = tuple(map(operator.sub, map(operator.index, keys), offset))
         except TypeError:
             hint = "pass a traced one to a kernel" if self._program.session.is_tracing else "slice to_numpy()"
             raise TaichiRuntimeTypeError(f"an index must be an integer, not {key!r}; {hint}") from None
-        if len(keys) != len(shape) or min(position, default=0) < 0 or any(map(operator.ge, position, shape)):
-            raise OutOfBounds(f"index {tuple(keys)} is outside shape {shape}")
+        if len(keys) != len(shape) or min((0, *position)) < 0 or any(map(operator.ge, position, shape)):
+            raise OutOfBounds(f"index {keys} is outside shape {shape}")
         return position
 
     def _in_kernel(self, key: Any) -> Any:
@@ -148,22 +156,27 @@ class Container(Convertible):
     def _write(self, position: tuple[int, ...], component: int, value: Any) -> None:
         self._program.session.write(self.memory, position, component, as_scalar(value, self.dtype), value)
 
-    @user_facing
     def __getitem__(self, key: Any) -> Any:
-        if in_kernel():
-            return self._in_kernel(key)
-        position = self._position(key)
-        return ElementView.of(self, position) if self.ndim else self._read(position, 0)
+        try:
+            if in_kernel():
+                return self._in_kernel(key)
+            position = self._position(key)
+            return view_of(self, position) if self.ndim else self._read(position, 0)
+        except TaichiError as error:
+            error.hide_frames()
+            raise
 
-    @user_facing
     def __setitem__(self, key: Any, value: Any) -> None:
-        position = self._position(key)
-        if not self.ndim:
-            return self._write(position, 0, value)
-        session, memory = self._program.session, self.memory
-        for component, scalar in enumerate(as_components(value, self.element_type)):
-            session.write(memory, position, component, scalar)
-        return None
+        try:
+            position = self._position(key)
+            if not self.ndim:
+                return self._write(position, 0, value)
+            session, memory = self._program.session, self.memory
+            for component, scalar in enumerate(as_components(value, self.element_type)):
+                session.write(memory, position, component, scalar)
+        except TaichiError as error:
+            error.hide_frames()
+            raise
 
     def _checked(self, value: Any) -> Any:
         """A copy of a value that an element can take."""
@@ -188,7 +201,7 @@ class Container(Convertible):
             raise TaichiValueError(f"an array of {wanted} cannot share the memory of one of {self.dtype}")
         array = self._shared() if copy is False else self._contents()
         element_shape = (self.n, self.m) if keep_dims and self.ndim else self.element_shape
-        return array.reshape(self.shape + element_shape).astype(wanted, copy=False)
+        return array.reshape(self.memory.shape + element_shape).astype(wanted, copy=False)
 
     def _shared(self) -> NDArray[Any]:
         memory = self.memory
@@ -197,7 +210,7 @@ class Container(Convertible):
         if not isinstance(memory.for_launch, np.ndarray):
             storage = ArrayStorage(memory.shape, self.element_type)
             storage.from_numpy(memory.storage.to_numpy())
-            memory.storage, memory.for_launch = storage, storage.array
+            memory.move(storage, storage.array)
         return memory.for_launch
 
     def to_dlpack(self, versioned: bool = False) -> Any:
@@ -214,9 +227,8 @@ class Container(Convertible):
             return storage.to_jax() if isinstance(storage, DeviceResident) else jax.numpy.array(storage.to_numpy())
 
     def _require_shape(self, array: Any) -> tuple[int, ...]:
-        shape, given = self.shape + self.element_shape, tuple(array.shape)
-        as_row_or_column = [(*shape, 1), (*self.shape, 1, self.n)] if self.ndim == 1 else []
-        if given not in (shape, *as_row_or_column):
+        shape, given = self.memory.shape + self.element_shape, tuple(array.shape)
+        if given != shape and not (self.ndim == 1 and given in ((*shape, 1), (*self.shape, 1, self.n))):
             raise TaichiValueError(f"an array of shape {shape} is needed here, not {given}")
         if array.dtype.kind not in "biuf":
             raise TaichiValueError(f"an array of numbers is needed here, not of {array.dtype}")
@@ -225,8 +237,10 @@ class Container(Convertible):
     def _fitted(self, given: Any) -> NDArray[Any]:
         array = foreign.on_host(given)
         shape = self._require_shape(array)
-        with np.errstate(all="ignore"):
-            return array.astype(self.dtype.numpy, copy=False).reshape(shape)
+        if array.dtype != self.dtype.numpy:
+            with np.errstate(all="ignore"):
+                array = array.astype(self.dtype.numpy)
+        return array.reshape(shape)
 
     @user_facing
     def from_numpy(self, arr: Any) -> None:
@@ -263,11 +277,15 @@ class Container(Convertible):
 
     def _filler(self, val: Any) -> Any:
         """One element."""
-        foreign.admit(val)
-        value = val if foreign.is_traced(val) else host_array(val, self.dtype).astype(self.dtype.numpy)
+        if is_traced := foreign.is_traced(value := val):
+            foreign.admit(val)
+        else:
+            value = host_array(val, self.dtype).astype(self.dtype.numpy)
         if value.shape not in ((), self.element_shape):
             raise TaichiValueError(f"elements of type {self.element_type} cannot be filled with {val!r}")
-        return value.__array_namespace__().broadcast_to(value, self.element_shape)
+        if is_traced:
+            return value.__array_namespace__().broadcast_to(value, self.element_shape)
+        return np.full(self.element_shape, value) if self.ndim else value
 
     @user_facing
     def copy_from(self, other: Container) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from taijax.ir.library import copier
-from taijax.runtime.launch import Call, Code
+from taijax.runtime.launch import Binding, Call, Code
 from taijax.runtime.memory import Memory
 from taijax.runtime.program import Program
 from taijax.types.compound import Type
@@ -20,7 +20,8 @@ def copy_call(
     running: Program, source: Memory, target: Memory, sizes: tuple[int, ...], starts: list[int], is_new: bool = False
 ) -> Call:
     """The target `is_new` if nothing has been stored in it."""
-    return Call(running.made(_copier, source.element, target.element, sizes, is_new), starts, [source, target])
+    code = running.made(_copier, source.element, target.element, sizes, is_new)
+    return Call(Binding(code, [source, target]), starts)
 
 
 def copy_whole(running: Program, source: Memory, target: Memory) -> None:

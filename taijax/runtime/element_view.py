@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from taijax.errors import OutOfBounds, user_facing
+from taijax.errors import OutOfBounds, TaichiError
 from taijax.frontend.matrix import Matrix, host_array
-from taijax.ir.nodes import Scalar
 from taijax.runtime.values import as_scalar
 
 if TYPE_CHECKING:
@@ -23,12 +21,6 @@ class ElementView(Matrix):
     _container: Container
     _at: tuple[int, ...]
 
-    @staticmethod
-    def of(container: Container, position: tuple[int, ...]) -> ElementView:
-        view = object.__new__(ElementView)
-        vars(view).update(_container=container, _at=position)
-        return view
-
     def get_shape(self) -> tuple[int, ...]:
         return self._container.element_type.shape
 
@@ -40,25 +32,35 @@ class ElementView(Matrix):
             return key % element.size
         return np.arange(element.size).reshape(element.shape)[self._key(key)]
 
-    def _scalars(self, components: Sequence[int]) -> list[Scalar]:
-        return [self._container._read(self._at, component) for component in components]
-
     @property
     def entries(self) -> NDArray[Any]:
         element = self._container.element_type
-        return host_array(self._scalars(range(element.size)), element.dtype).reshape(element.shape)
+        scalars = [self._container._read(self._at, component) for component in range(element.size)]
+        return host_array(scalars, element.dtype).reshape(element.shape)
 
-    @user_facing
     def __getitem__(self, key: Any) -> Any:
-        return self._scalars([self._numbers(key)])[0] if type(key) is int else super().__getitem__(key)
+        try:
+            return self._container._read(self._at, self._numbers(key)) if type(key) is int else super().__getitem__(key)
+        except TaichiError as error:
+            error.hide_frames()
+            raise
 
-    @user_facing
     def __setitem__(self, key: Any, value: Any) -> None:
-        components, container = self._numbers(key), self._container
-        if type(components) is int:
-            return container._write(self._at, components, value)
-        values = np.broadcast_to(np.array(value), np.shape(components)).ravel().tolist()
-        scalars = [as_scalar(scalar, container.dtype) for scalar in values]
-        for component, scalar in zip(np.ravel(components).tolist(), scalars):
-            container._write(self._at, component, scalar)
-        return None
+        try:
+            components, container = self._numbers(key), self._container
+            if type(components) is int:
+                return container._write(self._at, components, value)
+            values = np.broadcast_to(np.array(value), np.shape(components)).ravel().tolist()
+            scalars = [as_scalar(scalar, container.dtype) for scalar in values]
+            for component, scalar in zip(np.ravel(components).tolist(), scalars):
+                container._write(self._at, component, scalar)
+        except TaichiError as error:
+            error.hide_frames()
+            raise
+
+
+def view_of(container: Container, position: tuple[int, ...]) -> ElementView:
+    view = object.__new__(ElementView)
+    attributes = view.__dict__  # To set an attribute of a matrix is to swizzle.
+    attributes["_container"], attributes["_at"] = container, position
+    return view

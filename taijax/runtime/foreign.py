@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,10 +14,11 @@ from taijax.errors import TaichiRuntimeTypeError, TaichiValueError
 from taijax.runtime import program
 
 _CPU = 1  # DLPack's number for the device.
+_find_top_trace: Callable[[tuple[()]], object] | None = None
 
 
 def is_foreign(value: object) -> bool:
-    return (hasattr(type(value), "__dlpack__") or is_jax(value)) and not isinstance(value, np.ndarray)
+    return not isinstance(value, np.ndarray) and (hasattr(type(value), "__dlpack__") or is_jax(value))
 
 
 def is_jax(value: object) -> bool:
@@ -29,10 +31,12 @@ def is_traced(value: object) -> bool:
 
 def is_staging() -> bool:
     """Whether JAX is recording a function to run later, as `jit` and `scan` do."""
-    if "jax" not in sys.modules:
-        return False
-    core = sys.modules.get("jax.extend.core") or program.import_with_jax("jax.extend.core")
-    return type(core.find_top_trace(())).__name__ != "EvalTrace" and is_traced(sys.modules["jax"].lax.neg(0))
+    global _find_top_trace
+    if _find_top_trace is None:
+        if "jax" not in sys.modules:
+            return False
+        _find_top_trace = program.import_with_jax("jax.extend.core").find_top_trace
+    return type(_find_top_trace(())).__name__ != "EvalTrace" and is_traced(sys.modules["jax"].lax.neg(0))
 
 
 def admit(value: object) -> None:
@@ -50,6 +54,8 @@ def can_be_viewed(array: Any) -> bool:
 
 def on_host(array: Any) -> NDArray[Any]:
     """A view of the array's own memory if it can be viewed, or else a copy. It is writable if the array is."""
+    if type(array) is np.ndarray:
+        return array
     admit(array)
     if not is_foreign(array) or is_jax(array):  # JAX's arrays never change, and NumPy reads them from any device.
         return np.asarray(array)

@@ -27,15 +27,17 @@ class Differentiated(NamedTuple):
     companions: list[Memory]
 
     def push(self, call: Call, record: Any) -> None:
-        self.derivatives.push(record, call.scalars, call.storages(), self._to_write())
+        self.derivatives.push(record, call.scalars, call.binding.storages(), self._to_write())
 
     def pull(self, call: Call, record: Any) -> None:
-        self.derivatives.pull(record, call.scalars, call.storages(), self._to_write())
+        self.derivatives.pull(record, call.scalars, call.binding.storages(), self._to_write())
 
     def _to_write(self) -> list[Any]:
+        storages = []
         for companion in self.companions:
             companion.version += 1
-        return [companion.for_launch for companion in self.companions]
+            storages.append(companion.for_launch)
+        return storages
 
 
 def _derivatives(code: Code, shapes: Shapes, active: Positions, volatile: Positions | None) -> Derivatives:
@@ -108,7 +110,8 @@ class _AsFound:
     def require_intact(self, call: Call) -> None:
         if self.check and _overlap(self.rereads, call.code.made(usage, call.shapes).written, call):
             backend = call.code.backend
-            self.check.launch(call.scalars, [*call.storages(), *(backend.allocate(*marks) for marks in self.marks)])
+            marks = [backend.allocate(*layout) for layout in self.marks]
+            self.check.launch(call.scalars, [*call.binding.storages(), *marks])
             backend.check()
 
 

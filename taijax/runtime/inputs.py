@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,69 +20,77 @@ from taijax.runtime.ndarray import Ndarray
 from taijax.types.compound import TensorType, Type
 from taijax.types.scalar import from_numpy
 
+_KNOWN_BY_ID: dict[int, weakref.ref[type]] = {}
+"""The classes whose objects have been found to be identified by their `id`, by their own."""
+
 
 def is_array(value: object) -> bool:
-    return isinstance(value, Ndarray | np.ndarray) or foreign.is_foreign(value)
+    return isinstance(value, (Ndarray, np.ndarray)) or foreign.is_foreign(value)
 
 
 def borrowed(value: Any) -> Memory:
-    foreign.admit(value)
-    array = value if foreign.is_traced(value) else foreign.on_host(value)
+    if foreign.is_traced(array := value):
+        foreign.admit(value)
+    else:
+        array = foreign.on_host(value)
     return Memory("an array", from_numpy(array.dtype), array.shape, None, array, lender=value)
 
 
 class Inputs:
-    __slots__ = ("buffers", "constant", "copies", "key", "memories", "positions", "scalars", "templates", "watched")
+    __slots__ = ("buffers", "constant", "copies", "key", "memories", "scalars", "templates", "watched")
+
+    buffers: dict[tuple[int, Type], ir.Buffer]
+    """By position and element type. It is there only while the kernel is being translated."""
+    constant: set[int]
+    """The positions that are passed with `needs_grad=False`, likewise."""
 
     def __init__(self) -> None:
         self.key: list[object] = []
-        self.watched: list[object] = []
-        """The objects whose `id`s are in the key."""
-        self.templates: list[Any] = []
         self.scalars: list[ir.Scalar] = []
-        self.memories: list[Memory] = []
-        self.positions: dict[int, int] = {}
-        """In `memories`, by the `id` of the argument."""
-        self.copies: dict[int, Any] = {}
-        """The arguments that cannot be viewed, by the position of their copy."""
-        self.buffers: dict[tuple[int, Type], ir.Buffer] = {}
-        """By position and element type, while the kernel is being translated."""
-        self.constant: set[int] = set()
-        """The positions that are passed with `needs_grad=False`, likewise."""
+        # The rest are tuples, which cost nothing while they are empty.
+        self.templates: tuple[Any, ...] = ()
+        self.watched: tuple[object, ...] = ()
+        """The objects whose `id`s are in the key."""
+        self.memories: tuple[Memory, ...] = ()
+        self.copies: tuple[tuple[int, Any], ...] = ()
+        """The arguments that cannot be viewed, each after the position of its copy."""
 
     def copy(self) -> Inputs:
         other = Inputs()
-        for name in self.__slots__:
-            setattr(other, name, getattr(self, name).copy())
+        other.key += self.key
+        other.scalars += self.scalars
+        other.templates, other.watched = self.templates, self.watched
+        other.memories, other.copies = self.memories, self.copies
         return other
 
     def position(self, value: Any) -> int:
         """Of an array argument, which is added unless it or another view of just the same elements is there."""
-        if (position := self.positions.get(id(value))) is not None:
-            return position
-        if isinstance(value, Ndarray):
-            memory = value.memory
-        elif is_array(value):
-            memory = borrowed(value)
-        else:
+        own = value.memory if isinstance(value, Ndarray) else None
+        for position, memory in enumerate(self.memories):
+            if memory is own or (memory.lender is value and value is not None):
+                return position
+        if not (own or is_array(value)):
             raise TaichiRuntimeTypeError(
                 f"an ndarray or an array of another library is needed, not {type(value).__name__}"
             )
-        position = len(self.memories)
+        memory = own or borrowed(value)
         if isinstance(array := memory.for_launch, np.ndarray):
-            position = next((k for k, m in enumerate(self.memories) if _is_same_view(array, m.for_launch)), position)
+            for position, other in enumerate(self.memories):
+                if _is_same_view(array, other.for_launch):
+                    return position
             if foreign.is_foreign(value) and not foreign.can_be_viewed(value):
-                self.copies[position] = value
-        if position == len(self.memories):
-            self.memories.append(memory)
-        self.positions[id(value)] = position
-        return position
+                self.copies += ((len(self.memories), value),)
+        self.memories += (memory,)
+        return len(self.memories) - 1
 
     def identify(self, value: Any) -> Hashable:
         """Equal for the template arguments that may share compiled code."""
-        if isinstance(value, int | float | str | np.generic):
+        if id(type(value)) in _KNOWN_BY_ID:
+            self.watched += (value,)
+            return id(value)
+        if isinstance(value, (int, float, str, np.generic)):
             return type(value).__name__, repr(value)
-        if isinstance(value, tuple | list):
+        if isinstance(value, (tuple, list)):
             return type(value), *map(self.identify, value)
         if hasattr(type(value), "__func__"):  # A bound method, which is made anew at each mention.
             return value.__func__, self.identify(value.__self__)
@@ -95,8 +104,9 @@ class Inputs:
             weakref.ref(value)
         except TypeError:
             return _Identity(value)
-        self.watched.append(value)
-        return id(value)
+        number = id(type(value))
+        _KNOWN_BY_ID[number] = weakref.ref(type(value), functools.partial(_KNOWN_BY_ID.pop, number))
+        return self.identify(value)
 
 
 class _Identity:
@@ -132,10 +142,12 @@ def _overlaps_itself(array: NDArray[Any]) -> bool:
     return False
 
 
-def require_writable(array: NDArray[Any], arrays: list[Any], kernel: str) -> None:
-    if not array.flags.writeable:
+def require_writable(array: NDArray[Any], arrays: Sequence[Any], kernel: str) -> None:
+    flags = array.flags
+    if not flags.writeable:
         raise TaichiValueError(f"{kernel} writes to an array that is read-only, as JAX's are; use a ti.ndarray")
-    if not array.flags.forc and _overlaps_itself(array):
+    if not flags.forc and _overlaps_itself(array):
         raise TaichiValueError(f"{kernel} writes to an array whose elements share memory; pass a copy")
-    if any(other is not array and _may_overlap(array, other) and np.shares_memory(array, other) for other in arrays):
-        raise TaichiValueError(f"{kernel} writes to an array that partly overlaps another; pass a copy of one")
+    for other in arrays:
+        if other is not array and _may_overlap(array, other) and np.shares_memory(array, other):
+            raise TaichiValueError(f"{kernel} writes to an array that partly overlaps another; pass a copy of one")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,17 +21,17 @@ from taijax.limits import deeper_stack
 from taijax.runtime import foreign, program
 from taijax.runtime.gradients import pull_as_found
 from taijax.runtime.inputs import Inputs, require_writable
-from taijax.runtime.launch import Call, Code
+from taijax.runtime.launch import Binding, Call, Code
 from taijax.runtime.members import Live, MemberFinder
 from taijax.runtime.memory import Memory
 from taijax.runtime.method import Method
-from taijax.runtime.parameters import parameter_for
+from taijax.runtime.parameters import Parameter, parameter_for
 from taijax.runtime.values import result_from
-from taijax.types.annotations import result_type
+from taijax.types.annotations import Result, result_type
 from taijax.types.scalar import u32
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Instance:
     """A kernel compiled for one set of template arguments and array types."""
 
@@ -41,10 +41,12 @@ class _Instance:
     constant: frozenset[int]
     watches: list[weakref.ref[object]]
     """They end it when an object in its key dies: another may get that `id`, and its fields should be freed."""
+    binding: Binding | None = None
+    """That of every call, if it takes no arrays."""
 
-    def call(self, inputs: Inputs) -> Call:
-        memories = [inputs.memories[source] if isinstance(source, int) else source for source in self.sources]
-        return Call(self.code, inputs.scalars, memories, self.constant)
+    def bind(self, arrays: Sequence[Memory]) -> Binding:
+        memories = [arrays[source] if isinstance(source, int) else source for source in self.sources]
+        return Binding(self.code, memories, self.constant)
 
 
 class Kernel(Function):
@@ -53,16 +55,25 @@ class Kernel(Function):
         for name, parameter in self.signature.parameters.items():
             if parameter.default is not parameter.empty:
                 raise self.refusal(f"parameter {name!r} of a kernel cannot have a default value")
+        self._latest: Callable[[], _Compiled | None] = lambda: None
+        """A weak reference, since the program owns what is compiled for it."""
 
     def check_annotations(self) -> None:
-        _Compiled(self)
+        self.interface()
+
+    def interface(self) -> tuple[dict[str, Parameter], Result]:
+        """The parameters and the result, as `float` and `int` stand now."""
+        return {name: self.annotated(name, parameter_for) for name in self.names}, self.annotated("return", result_type)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else Method(self, instance)
 
-    @user_facing
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(args, kwargs, _Compiled.launch)
+        try:
+            return self._compiled().launch(self.bind(args, kwargs))
+        except TaichiError as error:
+            error.hide_frames()
+            raise
 
     @user_facing
     def grad(self, /, *args: Any, **kwargs: Any) -> None:
@@ -70,74 +81,85 @@ class Kernel(Function):
 
         Fields are read as they are now. If the kernel overwrites a value that is needed, it must run in a Tape.
         """
-        self._call(args, kwargs, _Compiled.pull_back)
+        self._compiled().pull_back(self.bind(args, kwargs))
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], action: _Action) -> Any:
+    def _compiled(self) -> _Compiled:
         if in_kernel():
             raise TaichiSyntaxError(f"the kernel {self.source.name} cannot be called from a kernel; make it a ti.func")
-        running = program.current()
-        compiled = running.kernels.get(self) or running.kernels.setdefault(self, _Compiled(self))
-        return action(compiled, running, *compiled.find(running, self.bind(args, kwargs)))
+        compiled = self._latest()
+        if compiled is None or not compiled.program.is_running:
+            running = program.current()
+            compiled = running.kernels[self] = _Compiled(self, running)
+            self._latest = weakref.ref(compiled)
+        return compiled
 
 
 class _Compiled:
     """A kernel's instances in one program."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.source = kernel.source
-        self.parameters = {name: kernel.annotated(name, parameter_for) for name in kernel.names}
-        self.result = kernel.annotated("return", result_type)
+    def __init__(self, kernel: Kernel, running: program.Program) -> None:
+        self.source, self.program = kernel.source, running
+        self.parameters, self.result = kernel.interface()
+        self.gatherers = [(k, parameter.gather) for k, parameter in enumerate(self.parameters.values())]
         self.instances: dict[Hashable, _Instance] = {}
         self.live_members: list[Live] = []
         """Each set of them that some instance takes, the largest first. There is seldom more than one."""
         self.codes: dict[Hashable, Code] = {}
 
-    def find(self, running: program.Program, args: tuple[Any, ...]) -> tuple[_Instance, Inputs]:
+    def find(self, args: tuple[Any, ...]) -> tuple[_Instance, Inputs]:
         inputs = Inputs()
-        for (name, parameter), value in zip(self.parameters.items(), args):
+        for k, gather in self.gatherers:
             try:
-                parameter.gather(value, inputs)
+                gather(args[k], inputs)
             except TaichiError as error:
-                raise self.blamed(error.about(f"argument {name!r}")) from None
+                raise self.blamed(error.about(f"argument {list(self.parameters)[k]!r}")) from None
         for members in self.live_members:
             extended = inputs.copy()
-            if all(member.gather(extended) for member in members):
+            for member in members:
+                if not member.gather(extended):
+                    break
+            else:
                 if instance := self.instances.get((*extended.key, *members)):
                     return instance, extended
-        return self.instances.get(tuple(inputs.key)) or self.instantiate(running, args, inputs), inputs
+        return self.instances.get(tuple(inputs.key)) or self.instantiate(args, inputs), inputs
 
     def blamed(self, error: TaichiError) -> TaichiError:
         return error.at(self.source.span(self.source.tree))
 
-    def launch(self, running: program.Program, instance: _Instance, inputs: Inputs) -> Any:
+    def launch(self, args: tuple[Any, ...]) -> Any:
+        instance, inputs = self.find(args)
+        running = self.program
         if not running.session.is_tracing and foreign.is_staging():
             raise TaichiRuntimeError(
                 f"{self.source.name} would run only while JAX traces this function; mark the function @ti.functional"
             )
-        call, code = instance.call(inputs), instance.code
-        for k in code.written:
-            if isinstance(array := call.memories[k].for_launch, np.ndarray):
-                require_writable(array, call.storages(), self.source.name)
-        if code.is_random:
-            call.scalars.extend((u32.wrap(running.config.random_seed), running.count_random_launch()))
-        results = running.session.launch(call)
-        for position, original in inputs.copies.items():
-            if any(instance.sources[k] == position for k in code.written):
+        if (binding := instance.binding) is None:
+            binding = instance.bind(inputs.memories)
+            for memory in binding.written:
+                if isinstance(memory.for_launch, np.ndarray):
+                    require_writable(memory.for_launch, binding.storages(), self.source.name)
+        if instance.code.is_random:
+            inputs.scalars.extend((u32.wrap(running.config.random_seed), running.count_random_launch()))
+        results = running.session.launch(Call(binding, inputs.scalars))
+        for position, original in inputs.copies:
+            if inputs.memories[position] in binding.written:
                 foreign.copy_back(original, inputs.memories[position].for_launch)
-        sequence = tuple if self.source.is_quadrants else list
-        return self.result and result_from(iter(results), self.result, sequence)
+        return self.result and result_from(iter(results), self.result, tuple if self.source.is_quadrants else list)
 
-    def pull_back(self, running: program.Program, instance: _Instance, inputs: Inputs) -> None:
-        if running.session.is_tracing:
+    def pull_back(self, args: tuple[Any, ...]) -> None:
+        instance, inputs = self.find(args)
+        if self.program.session.is_tracing:
             raise TaichiRuntimeError("kernel.grad() cannot run inside a ti.functional function; use jax.grad")
         if instance.code.is_random:
             raise self.blamed(TaichiRuntimeError("only a ti.ad.Tape knows which random numbers a launch drew"))
-        pull_as_found(instance.call(inputs))
+        pull_as_found(Call(instance.bind(inputs.memories), inputs.scalars))
 
     @deeper_stack()
-    def instantiate(self, running: program.Program, args: tuple[Any, ...], inputs: Inputs) -> _Instance:
+    def instantiate(self, args: tuple[Any, ...], inputs: Inputs) -> _Instance:
         """The live members that it finds are added to `inputs`."""
+        running = self.program
         _require_promised_places(running)
+        inputs.buffers, inputs.constant = {}, set()
         finder = MemberFinder(inputs)
 
         def receive(builder: Builder) -> dict[str, Any]:
@@ -151,7 +173,7 @@ class _Compiled:
         sources = [positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers]
         memories = (inputs.memories[source] if isinstance(source, int) else source for source in sources)
         kernel = replace(kernel, is_repeatable=any(memory.companions for memory in memories))
-        code = self.code_for(running, kernel, translation.is_random)
+        code = self.code_for(kernel, translation.is_random)
         for k in code.written:
             if sources.count(sources[k]) > 1:
                 cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
@@ -162,21 +184,20 @@ class _Compiled:
         forget = functools.partial(_forget, weakref.ref(self), key)
         watches = [weakref.ref(value, forget) for value in inputs.watched]
         constant = frozenset(k for k, source in enumerate(sources) if source in inputs.constant)
-        self.instances[key] = _Instance(code, sources, constant, watches)
-        return self.instances[key]
+        instance = self.instances[key] = _Instance(code, sources, constant, watches)
+        if not inputs.memories:
+            instance.binding = instance.bind(())
+        return instance
 
-    def code_for(self, running: program.Program, kernel: ir.Kernel, is_random: bool) -> Code:
+    def code_for(self, kernel: ir.Kernel, is_random: bool) -> Code:
         """Instances often differ only in their fields, as when two buffers swap roles each step, and share code."""
         text = show(kernel)
-        if running.config.print_ir:
+        if self.program.config.print_ir:
             print(text)
         form = text, kernel.is_repeatable, *(statement.span for statement in walk(kernel.body))
         if form not in self.codes:
-            self.codes[form] = Code(kernel, running.backend, is_random)
+            self.codes[form] = Code(kernel, self.program.backend, is_random)
         return self.codes[form]
-
-
-_Action = Callable[[_Compiled, program.Program, _Instance, Inputs], Any]
 
 
 def _require_promised_places(running: program.Program) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects
-from taijax.runtime.backend import Backend, Launch
+from taijax.runtime.backend import Backend, Launch, Memories
 from taijax.runtime.maker import Maker
 from taijax.runtime.memory import Memory
 
@@ -31,25 +31,50 @@ class Code(Maker):
         return {buffer: shape[: len(buffer.offset)] for buffer, shape in zip(self.kernel.buffers, given)}
 
 
-class Call(NamedTuple):
-    code: Code
-    scalars: list[Any]
-    memories: list[Memory]
-    """For each buffer."""
-    constant: frozenset[int] = frozenset()
-    """The positions of the buffers whose parameters say `needs_grad=False`."""
+class Binding:
+    """Code, with a memory for each of its buffers. Launches that differ only in their scalars can share one."""
+
+    __slots__ = ("_moves", "_storages", "code", "constant", "memories", "written")
+
+    def __init__(self, code: Code, memories: list[Memory], constant: frozenset[int] = frozenset()) -> None:
+        self.code, self.memories = code, memories
+        self.constant = constant
+        """The positions of the buffers whose parameters say `needs_grad=False`."""
+        self.written = [memories[k] for k in code.written]
+        self._moves = -1
+
+    def storages(self) -> Memories:
+        if self._moves != Memory.moves:
+            self._moves, self._storages = Memory.moves, tuple([memory.for_launch for memory in self.memories])
+        return self._storages
+
+    def storages_to_write(self) -> Memories:
+        for memory in self.written:
+            memory.version += 1
+        return self.storages()
+
+
+class Call:
+    __slots__ = ("binding", "scalars")
+
+    def __init__(self, binding: Binding, scalars: list[Any]) -> None:
+        self.binding, self.scalars = binding, scalars
+
+    @property
+    def code(self) -> Code:
+        return self.binding.code
+
+    @property
+    def memories(self) -> list[Memory]:
+        return self.binding.memories
+
+    @property
+    def constant(self) -> frozenset[int]:
+        return self.binding.constant
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         return tuple([memory.shape for memory in self.memories])
 
     def run(self) -> list[ir.Scalar]:
-        return self.code.launch(self.scalars, self.storages_to_write())
-
-    def storages(self) -> list[Any]:
-        return [memory.for_launch for memory in self.memories]
-
-    def storages_to_write(self) -> list[Any]:
-        for k in self.code.written:
-            self.memories[k].version += 1
-        return self.storages()
+        return self.binding.code.launch(self.scalars, self.binding.storages_to_write())

@@ -31,7 +31,10 @@ _GONE = object()
 
 
 def _kind_of(value: object) -> type | None:
-    return next((kind for kind, classes in _KINDS.items() if isinstance(value, classes)), None)
+    for kind, classes in _KINDS.items():
+        if isinstance(value, classes):
+            return kind
+    return None
 
 
 class Path(NamedTuple):
@@ -44,7 +47,7 @@ class Path(NamedTuple):
         try:
             value = inputs.templates[self.root]
             for step in self.steps:
-                if not isinstance(value, list | tuple | dict):
+                if not isinstance(value, (list, tuple, dict)):
                     inputs.key.append(inputs.identify(value))
                 value = step.from_(value)
         except (AttributeError, LookupError, TypeError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from taijax.ir.nodes import Scalar
 from taijax.runtime.backend import Storage
@@ -38,6 +38,12 @@ class Memory:
     """The file and the line that created it."""
     version: int = 0
     """Counts the writes."""
+    moves: ClassVar[int] = 0
+    """Counts the moves of all memories, so that others can tell whether the `for_launch` they hold is current."""
+
+    def move(self, storage: Storage, for_launch: Any) -> None:
+        self.storage, self.for_launch = storage, for_launch
+        Memory.moves += 1
 
     def contents(self) -> Any:
         """A copy, as a NumPy array."""

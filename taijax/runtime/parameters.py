@@ -21,7 +21,7 @@ from taijax.limits import MOST_SCALARS
 from taijax.runtime.creation import Tensor
 from taijax.runtime.inputs import Inputs, is_array
 from taijax.runtime.ndarray import Ndarray
-from taijax.runtime.values import scalars_of
+from taijax.runtime.values import as_scalar, scalars_of
 from taijax.types.annotations import ArgPackType, BufferViewType, NdarrayType, Template, spells, without_none
 from taijax.types.compound import (
     StructType,
@@ -33,7 +33,7 @@ from taijax.types.compound import (
     resolve_scalar,
     shaped,
 )
-from taijax.types.scalar import from_numpy, i32
+from taijax.types.scalar import ScalarType, from_numpy, i32
 
 
 class Parameter(ABC):
@@ -60,7 +60,8 @@ def parameter_for(annotation: Any) -> Parameter:
         return _ByMembers(ArgPack, annotation.members)
     if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
         return _ByMembers(annotation, _members_of_dataclass(annotation))
-    return _ByValue(resolve(annotation))
+    kind = resolve(annotation)
+    return _BySignedScalar(kind) if isinstance(kind, ScalarType) and kind.is_signed else _ByValue(kind)
 
 
 @functools.lru_cache(maxsize=256)  # Annotations that are strings may name what exists only while a kernel is defined.
@@ -81,6 +82,15 @@ class _ByValue(Parameter):
         return copy_to_variables(name, received) if isinstance(received, Struct) else received
 
 
+class _BySignedScalar(_ByValue):
+    """The commonest kind, which has no shape and no sign to check."""
+
+    kind: ScalarType
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        inputs.scalars.append(as_scalar(value, self.kind))
+
+
 def _argument(name: str, kind: Type | StructType) -> Any:
     if not isinstance(kind, StructType):
         return argument(name, kind)
@@ -99,8 +109,8 @@ class _ByArray(Parameter):
     def gather(self, value: Any, inputs: Inputs) -> None:
         position = inputs.position(value)  # An array that is passed twice is one buffer.
         inputs.key.append((position, self.type_of(value, inputs.memories[position].for_launch)))
-        if isinstance(value, Ndarray) and value.grad is not None:
-            inputs.key.append(inputs.position(value.grad))
+        if isinstance(value, Ndarray) and value._grad is not None:
+            inputs.key.append(inputs.position(value._grad))
 
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
         position = inputs.position(value)
@@ -116,7 +126,7 @@ class _ByArray(Parameter):
         """The element type and the rank."""
         wanted = self.element
         if isinstance(value, Ndarray):
-            element, rank = value.element_type, len(value.shape)
+            element, rank = value.element_type, len(value.memory.shape)
             fits = wanted.dtype in (None, element.dtype) and (not wanted.shape or wanted.admits_shape(element.shape))
         else:
             rank = array.ndim - len(wanted.shape)
@@ -196,7 +206,7 @@ class _ByMembers(Parameter):
 class _ByTemplate(Parameter):
     def gather(self, value: Any, inputs: Inputs) -> None:
         inputs.key.append(inputs.identify(value))
-        inputs.templates.append(value)
+        inputs.templates += (value,)
 
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
         return value

@@ -19,6 +19,8 @@ from taijax.types.annotations import Result
 from taijax.types.compound import StructType, Type
 from taijax.types.scalar import ScalarType
 
+_PYTHON_NUMBERS = frozenset({int, float})
+
 
 def as_shape(shape: Any) -> tuple[int, ...]:
     try:
@@ -31,6 +33,8 @@ def as_scalar(value: Any, dtype: ScalarType) -> Scalar:
     """A Python value as an element or an argument takes it. Integers wrap."""
     if dtype.is_float and isinstance(value, NUMBERS):
         return dtype.round(value)
+    if type(value) is int and dtype.lowest <= value <= dtype.highest and dtype.bits > 1:
+        return value
     if isinstance(value, (int, np.integer, np.bool_)):
         return bool(value) if dtype.bits == 1 else dtype.wrap(int(value))
     if foreign.is_traced(value):
@@ -44,10 +48,15 @@ def as_scalar(value: Any, dtype: ScalarType) -> Scalar:
 
 
 def as_components(value: Any, element: Type) -> list[Scalar]:
-    shape, scalars = (value.shape, list(value.ravel())) if foreign.is_jax(value) else flatten(value)
-    if shape not in (element.shape, (*element.shape, 1)):
+    shape: tuple[int, ...]
+    if type(value) is list and _PYTHON_NUMBERS.issuperset(map(type, value)):
+        shape, scalars = (len(value),), value
+    else:
+        shape, scalars = (value.shape, list(value.ravel())) if foreign.is_jax(value) else flatten(value)
+    if shape != element.shape and shape != (*element.shape, 1):
         raise TaichiRuntimeTypeError(f"a value of type {element} is needed here, not one of shape {shape}")
-    return [as_scalar(scalar, element.dtype) for scalar in scalars]
+    dtype = element.dtype
+    return [as_scalar(scalar, dtype) for scalar in scalars]
 
 
 def scalars_of(value: Any, kind: Type | StructType) -> list[Scalar]:

@@ -34,6 +34,8 @@ class ScalarType(DataType):
 
     def wrap(self, integer: int) -> int:
         """The value of this integer type that has the same low bits."""
+        if type(integer) is int and self.lowest <= integer <= self.highest:
+            return integer
         return (integer - self.lowest) % (1 << self.bits) + self.lowest
 
     def round(self, real: Any) -> float:
