@@ -4,7 +4,7 @@
 
 from typing import Any as _Any
 
-from taijax import ad, experimental, tools, types
+from taijax import ad, experimental, profiler, tools, types
 from taijax.ad.custom import stop_grad
 from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
@@ -119,7 +119,7 @@ _missing = _missing_names(
     """
     BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate aot append
     checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes
-    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch profiler python
+    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch python
     simt sparse sparse_matrix_builder
     """.split(),  # noqa: SIM905
 )

@@ -19,6 +19,7 @@ import taijax; taijax.alias()
 import gstaichi as gs, quadrants as qd, taichi.math as tm
 from gstaichi.lang.exception import GsTaichiSyntaxError
 from quadrants.algorithms import parallel_sort
+from taichi.profiler import print_kernel_profiler_info
 from taichi.tools.np2ply import PLYWriter
 from taichi.types.primitive_types import f32
 assert gs is qd is taijax and tm is taijax.math and f32 is qd.f32

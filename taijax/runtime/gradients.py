@@ -17,6 +17,7 @@ from taijax.runtime import foreign
 from taijax.runtime.backend import Derivatives
 from taijax.runtime.launch import Call, Code
 from taijax.runtime.memory import Memory
+from taijax.runtime.timing import TimedDerivatives
 
 Shapes = tuple[tuple[int, ...], ...]
 Positions = tuple[int, ...]
@@ -43,7 +44,8 @@ class Differentiated(NamedTuple):
 def _derivatives(code: Code, shapes: Shapes, active: Positions, volatile: Positions | None) -> Derivatives:
     buffers = code.kernel.buffers
     at_risk = None if volatile is None else {buffers[k] for k in volatile}
-    return code.backend.differentiate(code.kernel, code.shapes(shapes), [buffers[k] for k in active], at_risk)
+    derivatives = code.backend.differentiate(code.kernel, code.shapes(shapes), [buffers[k] for k in active], at_risk)
+    return TimedDerivatives(derivatives, code.timer, code.kernel.name) if code.timer else derivatives
 
 
 def usage(code: Code, shapes: Shapes) -> Usage:

@@ -196,7 +196,7 @@ class _Compiled:
             print(text)
         form = text, kernel.is_repeatable, *(statement.span for statement in walk(kernel.body))
         if form not in self.codes:
-            self.codes[form] = Code(kernel, self.program.backend, is_random)
+            self.codes[form] = Code(kernel, self.program.backend, is_random, self.program.timer)
         return self.codes[form]
 
 

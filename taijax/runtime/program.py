@@ -24,6 +24,7 @@ from taijax.runtime.backend import Backend
 from taijax.runtime.maker import Maker
 from taijax.runtime.memory import Session
 from taijax.runtime.options import Arch, Config, Extension, configure, is_extension_supported
+from taijax.runtime.timing import Timer
 from taijax.types.scalar import ScalarType, defaults, f32, i32, u32
 
 
@@ -38,6 +39,7 @@ class Program(Maker):
         self.promised: list[tuple[weakref.ref[Any], str]] = []
         """The fields that asked for a companion before they had a place, with its role."""
         self.session = Session()
+        self.timer = Timer(backend) if config.kernel_profiler else None
         self.random_launches: Any = 0
         self.is_running = True
 
