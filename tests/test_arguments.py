@@ -342,3 +342,16 @@ def test_nothing_outside_a_view_is_touched(engine):
     with pytest.raises(ValueError, match="3 elements from 2 does not fit in 4"):
         ti.BufferView(data, 2, 3)
     assert not data.to_numpy().any()
+
+
+def test_a_kernel_follows_a_field_whose_memory_is_shared_after_its_first_launch(engine):
+    x = ti.field(int, 2)
+
+    @ti.kernel
+    def increment():
+        x[0] += 1
+
+    increment()
+    shared = x.to_numpy(copy=False)
+    increment()
+    assert shared[0] == x[0] == 2

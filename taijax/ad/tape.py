@@ -107,7 +107,8 @@ class Tape(Scope):
 
     def _keep_if_needed(self, memory: Memory, part: Part) -> None:
         """Functions with gradients by hand look after what they overwrite, often by computing it again."""
-        if self._reread.meets(memory, part) or (not self._is_by_hand and self._read_by_hand.meets(memory, part)):
+        is_read_by_hand = memory in self._read_by_hand.bits and not self._is_by_hand
+        if self._reread.meets(memory, part) or (is_read_by_hand and self._read_by_hand.meets(memory, part)):
             self._on_the_way_back(self._restore, Snapshot(self.program, memory, part.ranges))
 
     def _restore(self, snapshot: Snapshot) -> None:

@@ -211,7 +211,8 @@ class Container(Convertible):
             storage = ArrayStorage(memory.shape, self.element_type)
             storage.from_numpy(memory.storage.to_numpy())
             memory.move(storage, storage.array)
-        return memory.for_launch
+        shared: NDArray[Any] = memory.for_launch
+        return shared
 
     def to_dlpack(self, versioned: bool = False) -> Any:
         """A capsule that shares memory as `to_numpy(copy=False)` does."""

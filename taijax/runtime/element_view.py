@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,9 @@ class ElementView(Matrix):
 
     _container: Container
     _at: tuple[int, ...]
+
+    # Reaching `__getattr__` by a failed lookup would take as long as the read.
+    x, y, z, w = (property(operator.methodcaller("__getattr__", name)) for name in "xyzw")
 
     def get_shape(self) -> tuple[int, ...]:
         return self._container.element_type.shape

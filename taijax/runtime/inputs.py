@@ -65,15 +65,19 @@ class Inputs:
 
     def position(self, value: Any) -> int:
         """Of an array argument, which is added unless it or another view of just the same elements is there."""
-        own = value.memory if isinstance(value, Ndarray) else None
-        for position, memory in enumerate(self.memories):
-            if memory is own or (memory.lender is value and value is not None):
-                return position
-        if not (own or is_array(value)):
+        if isinstance(value, Ndarray):
+            memory = value.memory
+            if memory in self.memories:
+                return self.memories.index(memory)
+        elif is_array(value):
+            for position, other in enumerate(self.memories):
+                if other.lender is value:
+                    return position
+            memory = borrowed(value)
+        else:
             raise TaichiRuntimeTypeError(
                 f"an ndarray or an array of another library is needed, not {type(value).__name__}"
             )
-        memory = own or borrowed(value)
         if isinstance(array := memory.for_launch, np.ndarray):
             for position, other in enumerate(self.memories):
                 if _is_same_view(array, other.for_launch):
