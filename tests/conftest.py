@@ -2,7 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import ENGINES, FORMS, start
+from support import ENGINES, FORMS, patches, start
 
 import taijax as ti
 
@@ -18,7 +18,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 @pytest.fixture(autouse=True)
 def _fresh_program():
     yield
-    ti.reset()
+    with patches:
+        ti.reset()
 
 
 @pytest.fixture(params=ENGINES)

@@ -7,19 +7,28 @@ import re
 from unittest import mock
 
 import taijax as ti
-from taijax.jax_backend import schedule, xla_backend
+from taijax.jax_backend import schedule, sharing, xla_backend
+from taijax.jax_backend.host import team
 from taijax.jax_backend.xla_cpu import splitting
 from taijax.runtime import program
 
 ENGINES = ["ref", "numpy", "jax"]
-FORMS = ["ref", "numpy", "numpy-tiles", "jax-whole", "jax-tiles", "jax-lane", "jax-accelerator"]
+FORMS = ["ref", "numpy", "numpy-tiles", "jax-whole", "jax-tiles", "jax-lane", "jax-team", "jax-accelerator"]
 
 _serial_numbers = itertools.count()
+patches = contextlib.ExitStack()
+"""Those of the current form."""
 
 
 def start(form, **options):
     backend, _, forced = form.partition("-")
-    if forced == "accelerator":
+    patches.close()
+    if forced == "team":  # Three threads share every loop that they can, however small.
+        patches.enter_context(mock.patch.multiple(sharing, _WORTH_A_TEAM=0, _WORTH_SHARING=0, _MERGING=1e-15))
+        patches.enter_context(mock.patch.multiple(schedule, _STRAIGHT_LANES=4, _DIVERGENT_LANES=4, _LIGHT_LANES=4))
+        patches.enter_context(mock.patch.object(team.Pace, "wants_team", lambda _: True))
+        ti.init(backend=backend, **{"cpu_max_num_threads": 3, **options})
+    elif forced == "accelerator":
         with mock.patch.object(program, "_xla_backend", lambda *args, make=program._xla_backend: make(*args[:2], False)):
             ti.init(backend=backend, **options)
     else:
@@ -56,6 +65,11 @@ def executables():
         yield made
 
 
-def copies(executable, size):
-    """How many times the compiled program copies a flat array of this size."""
-    return len(re.findall(rf"= \w+\[{size}\]\S* copy\(", executable.compiled.as_text()))
+def hlo(program):
+    return program.compiled.loaded.get_hlo_text()
+
+
+def copies(program):
+    """How many times a compiled program copies a plane that it writes."""
+    lengths = "|".join(str(program.layouts[k].length) for k in program.written)
+    return len(re.findall(rf"= \w+\[(?:{lengths})\]\S* copy\(", hlo(program)))

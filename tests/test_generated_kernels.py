@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
-from kernel_generator import COLUMNS, ROWS, SETUP, generate
+from kernel_generator import SETUP, generate
 from support import FORMS, copies, executables, load, splitting_every_stage, start, trimming_every_loop
 
 
@@ -24,8 +24,8 @@ def test_agrees_with_the_interpreter(vectorised, random):
     note(source)
     with executables() as compiled, trimming_every_loop():
         np.testing.assert_equal(outcome(source, vectorised), outcome(source, "ref"))
-    if vectorised in ("jax-tiles", "jax-lane"):
-        assert copies(compiled[0], ROWS * COLUMNS) == 0
+    if vectorised in ("jax-tiles", "jax-lane", "jax-team"):
+        assert copies(compiled[0].program) == 0
 
 
 @given(random=st.randoms(use_true_random=True), schedule=st.sampled_from(["jax-tiles", "jax-lane"]))
@@ -34,4 +34,4 @@ def test_stages_cut_into_pieces_agree_too(random, schedule):
     note(source)
     with executables() as compiled, splitting_every_stage():
         np.testing.assert_equal(outcome(source, schedule), outcome(source, "ref"))
-    assert copies(compiled[0], ROWS * COLUMNS) == 0
+    assert copies(compiled[0].program) == 0

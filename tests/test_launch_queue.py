@@ -10,7 +10,7 @@ from support import copies, start
 
 import taijax as ti
 from taijax.jax_backend import launch_queue
-from taijax.jax_backend.rolled import Rolled
+from taijax.jax_backend.launch_queue import Rolled
 
 
 @ti.kernel
@@ -40,7 +40,7 @@ def history(form, seed):
     return seen, a.to_numpy(), b.to_numpy()
 
 
-@pytest.mark.parametrize("form", ["jax", "jax-accelerator"])
+@pytest.mark.parametrize("form", ["jax", "jax-team", "jax-accelerator"])
 @pytest.mark.parametrize("seed", range(3))
 def test_any_sequence(form, seed):
     with mock.patch.object(launch_queue, "_LAUNCHES_PER_MEMBER", 20):
@@ -56,7 +56,7 @@ def test_counts_and_arguments_compile_nothing_more_and_nothing_is_copied():
                 put(a, step, 1), mix(a, b, 0)
             ti.sync()
     assert (made.call_count, a.to_numpy().sum()) == (1, 3417)
-    assert copies(made.call_args.args[0], 5000) == 0
+    assert copies(made.call_args.args[0].program) == 0
 
 
 def test_a_fault_is_raised_once_and_the_rest_still_runs():

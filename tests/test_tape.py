@@ -189,7 +189,7 @@ def test_a_long_tape_costs_what_its_launches_touch(clock):
     assert u.grad[0, 0] == (steps + 1) / 2
     assert len(compiled) < 12
     assert not any(call.args[2] is u.memory for call in snapshots.call_args_list)
-    assert not any(copies(executable, u.to_numpy().size) for executable in compiled)
+    assert not any(copies(executable.program) for executable in compiled)
 
 
 def test_ndarrays_and_other_arrays(engine):

@@ -9,7 +9,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from support import copies, executables, load, start
+from support import copies, executables, hlo, load, start
 
 import taijax as ti
 
@@ -35,29 +35,31 @@ def compiled(body, form="jax"):
     ],
 )
 def test_no_field_is_copied(form, body):
-    assert copies(compiled(f"    for i in x:\n        {body}\n", form), N) == 0
+    assert copies(compiled(f"    for i in x:\n        {body}\n", form).program) == 0
 
 
 def test_a_launch_costs_what_it_touches():
     executable = compiled("    for i in range(100):\n        x[t * 100 + i] += x[t * 100 + i - 100]\n")
-    assert copies(executable, N) == 0
-    assert executable.compiled.memory_analysis().temp_size_in_bytes < N
+    assert copies(executable.program) == 0
+    assert executable.program.compiled.loaded.get_compiled_memory_stats().temp_size_in_bytes < N
 
 
 def test_affine_accesses_are_slices():
-    text = compiled("    for i in x:\n        if i > 0:\n            y[i] = x[i - 1] + x[i]\n").compiled.as_text()
-    assert not re.search("gather|scatter|while", text)
+    text = hlo(compiled("    for i in x:\n        if i > 0:\n            y[i] = x[i - 1] + x[i]\n").program)
+    assert not re.search(r" (gather|scatter|pad)\(", text)
 
 
 def test_a_boundary_test_shrinks_the_box():
-    text = compiled(f"    for i in x:\n        if 2 < i < {N - 1}:\n            y[i] = x[i - 3]\n").compiled.as_text()
+    body = f"    for i in x:\n        if 2 < i < {N - 1}:\n            y[i] = x[i - 3]\n"
+    text = compiled(body, "jax-accelerator").program.compiled.as_text()
     assert f"f32[{N - 4}]" in text
     assert not re.search(r" (pad|select)\(", text)
 
 
 def test_the_tags_reach_xla_and_the_pure_form_has_none():
     executable = compiled("    for i in x:\n        while x[i] < i % 5:\n            x[i] += t\n")
-    assert re.search(r'inlineable="false",xla_cpu_small_call="true"', executable.compiled.as_text())
+    assert re.search(r'inlineable="false",xla_cpu_small_call="true"', hlo(executable.program))
+    executable = compiled("    for i in x:\n        while x[i] < i % 5:\n            x[i] += t\n", "jax-accelerator")
 
     def final(start, t):
         return executable.pure([[start]], [t]).planes[0][0]
@@ -68,7 +70,7 @@ def test_the_tags_reach_xla_and_the_pure_form_has_none():
 
 
 def test_fields_are_donated():
-    start("jax")
+    start("jax-accelerator")
     x = ti.field(float, N)
 
     @ti.kernel
@@ -87,7 +89,7 @@ def test_fields_are_donated():
     [
         "ti.init(backend='ref'); ti.init(backend='numpy'); assert 'jax' not in sys.modules",
         "np.random.seed(1); ti.init(); assert np.random.rand() == np.random.RandomState(1).rand()",
-        "ti.init(); x = ti.field(ti.f64, 1); x.memory.storage.planes(); import jax; assert not jax.config.x64_enabled",
+        "ti.init(); x = ti.field(ti.f64, 1); x.memory.storage.views; import jax; assert not jax.config.x64_enabled",
     ],
 )
 def test_taijax_is_a_quiet_guest(program):
@@ -114,8 +116,9 @@ def test_arrays_of_ever_new_lengths_compile_few_programs():
         accumulate(a, n)
 
 
-def test_ctrl_c_loses_no_field():
-    start("jax")
+@pytest.mark.parametrize("form", ["jax", "jax-team", "jax-accelerator"])
+def test_ctrl_c_loses_no_field(form):
+    start(form)
     x = ti.Vector.field(2, int, 8)
 
     @ti.kernel

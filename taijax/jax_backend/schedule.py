@@ -42,7 +42,8 @@ XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False)
 XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 
 # Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
-_DIVERGENT_LANES, _STRAIGHT_LANES = 64, 256
+_DIVERGENT_LANES, _STRAIGHT_LANES, _LIGHT_LANES = 64, 256, 512
+_LIGHT = 60  # weight
 _UNKNOWN_EXTENT_LANES = 1 << 12
 _MOST_WHOLE_RESULTS = 2
 _COSTLY_OPS = frozenset({"exp", "log", "sin", "cos", "tan", "asin", "acos", "atan2", "tanh", "pow"})
@@ -108,7 +109,8 @@ class Planner:
         diverges = any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While))
         # Several rows in a tile are one slice only if they are whole rows of the fields.
         whole_rows = all(shape[1:] == tuple(extents[1:]) for shape in written.values() if len(shape) == len(extents))
-        lanes = _DIVERGENT_LANES if diverges else _STRAIGHT_LANES
+        done = self.effects(loop.body)
+        lanes = _DIVERGENT_LANES if diverges else _STRAIGHT_LANES if done.loops or done.weight > _LIGHT else _LIGHT_LANES
         if extents and not whole_rows and (extents[-1] or 0) >= _DIVERGENT_LANES // 2:
             lanes = min(lanes, extents[-1] or lanes)
         return Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])), stages)

@@ -64,7 +64,7 @@ def _stays_in_place(module: Any, planes: Sequence[Any]) -> bool:
     """Whether nothing of the length of these planes is ever made, other than by changing a part of one."""
     lengths = "|".join({str(plane.size) for plane in planes})
     text = module.to_string(_hlo.HloPrintOptions.short_parsable())
-    harmless = {"parameter", "get-tuple-element", "bitcast", "fusion", "dynamic-update-slice", "custom-call"}
+    harmless = {"parameter", "get-tuple-element", "bitcast", "fusion", "call", "custom-call", "dynamic-update-slice"}
     if not harmless.issuperset(re.findall(rf"= \w+\[(?:1,)*(?:{lengths})(?:,1)*\]\S* ([\w-]+)\(", text)):
         return False
     fused = re.findall(r"^\S*fused_\S* .*?^}", text, re.MULTILINE | re.DOTALL)
