@@ -22,3 +22,17 @@ def filled(ti, values, dtype=None):
     field = ti.field(dtype or ti.f32, values.shape)
     field.from_numpy(values)
     return field
+
+
+def jitted_steps(function, state, *constants):
+    """A step that replaces `state` by `function(state, *constants)` under `jax.jit`, and a reader of the state."""
+    import jax
+
+    function = jax.jit(function, donate_argnums=0, keep_unused=True)
+    state, constants = jax.tree.map(jax.numpy.array, (state, constants))
+
+    def step():
+        nonlocal state
+        state = jax.block_until_ready(function(state, *constants))
+
+    return step, lambda: state

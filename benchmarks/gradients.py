@@ -5,7 +5,6 @@ the memory of a long rollout. As a suite for compare.py, it times the Tapes that
 """
 
 import argparse
-import resource
 import subprocess
 import sys
 import time
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from building import registrar, uniform
+from measure import peak_megabytes
 from workloads import material_points
 
 WORKLOADS, PROBLEMS = {}, {}
@@ -211,7 +211,7 @@ def long_rollout(steps):
     made = mpm(ti, PROBLEMS["mpm"][1]["small"], steps)
     began = time.perf_counter()
     gradient = np.asarray(jax.jit(jax.grad(as_function(ti, made)))(made.parameter.to_jax()))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    megabytes = peak_megabytes()
     if not (np.isfinite(gradient).all() and gradient.any()):
         sys.exit("the gradient is zero or not finite")
     print(f"mpm small, {steps} steps: {time.perf_counter() - began:.1f} s with compilation, {megabytes:.0f} MB at most")
