@@ -124,27 +124,6 @@ def clamped(ti, n):
     return lambda: kernel(weights, source, target), target.to_numpy
 
 
-@workload(small=1009, large=2_000_003)
-def torch_args(ti, n):
-    import torch
-
-    x, y = torch.from_numpy(uniform(n)), torch.zeros(n)
-
-    @ti.kernel
-    def kernel(a: ti.types.ndarray(), b: ti.types.ndarray()):
-        for i in a:
-            b[i] = ti.exp(-a[i]) * ti.sin(a[i])
-
-    return lambda: kernel(x, y), y.numpy
-
-
-@workload(small=1009, large=2_000_003)
-def torch_conversion(ti, n):
-    x = ti.Vector.field(3, ti.f32, n)
-    x.from_numpy(uniform(n, 3))
-    return lambda: x.from_torch(x.to_torch()), x.to_numpy
-
-
 @workload(small=1009, large=300_007)
 def sorting(ti, n):
     shuffled = np.random.default_rng(0).permutation(n).astype("i")
