@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint sweep interop bench bench-gradients
+.PHONY: demo test lint sweep interop bench bench-programs bench-interfaces bench-peers bench-gradients
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/material_points.py
@@ -23,9 +23,24 @@ sweep: .venv/dev.installed
 interop: .venv/interop.installed
 	$(BIN)/python -m pytest -q -W default tests/interop
 
-# Times each workload beside Taichi, and compares the answers.
+COMPARE := $(BIN)/python benchmarks/compare.py --peer taichi --peer quadrants
+
+# Times each workload beside the faster of Taichi and Quadrants, compares the answers, and draws the speed-ups.
 bench: .venv/bench.installed
-	$(BIN)/python benchmarks/compare.py
+	$(COMPARE) --json .venv/speed.json
+	$(BIN)/python benchmarks/plot.py .venv/speed.json --out docs/speed.svg
+
+# The same for small whole programs.
+bench-programs: .venv/bench.installed
+	$(COMPARE) --suite benchmarks/programs.py
+
+# One computation through each interface, PyTorch's among them.
+bench-interfaces: .venv/bench.installed .venv/interop.installed
+	$(COMPARE) --suite benchmarks/interfaces.py
+
+# Five workloads beside their ports to plain JAX, Numba and Warp.
+bench-peers: .venv/bench.installed
+	$(COMPARE) --peer jax --peer numba --peer warp
 
 # Times Tapes beside Taichi's, then gradients against their forward runs, and measures a long rollout's memory.
 bench-gradients: .venv/bench.installed
