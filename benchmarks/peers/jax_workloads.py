@@ -1,4 +1,4 @@
-"""Five workloads in plain JAX. A step is one jitted call, and XLA is mostly fastest with an array for each component."""
+"""Five workloads in plain JAX. A step is one jitted call, mostly on an array for each component, which suits XLA."""
 
 import jax
 import jax.numpy as jnp
