@@ -51,6 +51,7 @@ def slots(layout: Layout, device: Any = None) -> list[jax.ShapeDtypeStruct]:
 class Executable:
     """If a team runs it, it has `scratch` storages after the caller's, and is told which worker it is."""
 
+    @deeper_stack()
     def __init__(self, backend: XlaBackend, kernel: ir.Kernel, layouts: list[Layout]) -> None:
         self.backend, self.original, self.reports = backend, kernel, Reports()
         self.packer = Packer([x.type.dtype for x in kernel.arguments] + [i32 for x in layouts if x.is_padded])

@@ -47,8 +47,8 @@ def _needs_runtime(step: Step) -> bool:
 def _length(step: Step) -> int:
     if step.bodies:
         return _VECTOR_LOOP + sum(_length(inner) for body in step.bodies for inner in body.steps)
-    operand = step.inputs[1] if step.name == "dynamic_update_slice" else step.outputs[0]
-    if operand.aval.size == 1:
+    made = step.inputs[1:2] if step.name == "dynamic_update_slice" else step.outputs[:1]
+    if all(slot.aval.size == 1 for slot in made):
         return 1
     return _VECTOR_LOOP if step.name == FENCE or step.overwrites() else _VECTOR_OP
 
