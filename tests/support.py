@@ -25,7 +25,7 @@ def start(form, **options):
     patches.close()
     if forced == "team":  # Three threads share every loop that they can, however small.
         patches.enter_context(mock.patch.multiple(sharing, _WORTH_A_TEAM=0, _WORTH_SHARING=0, _MERGING=1e-15))
-        patches.enter_context(mock.patch.multiple(schedule, _STRAIGHT_LANES=4, _DIVERGENT_LANES=4, _LIGHT_LANES=4))
+        patches.enter_context(mock.patch.multiple(schedule, _STRAIGHT_LANES=4, _SHORTEST_ROW=4, _LIGHT_LANES=4))
         patches.enter_context(mock.patch.object(team.Pace, "wants_team", lambda _: True))
         ti.init(backend=backend, **{"cpu_max_num_threads": 3, **options})
     elif forced == "accelerator":

@@ -38,7 +38,6 @@ def compiler_options(fast_math: bool) -> dict[str, str | bool]:
         "xla_allow_excess_precision": False,  # f16 is rounded at each step.
         "xla_cpu_enable_platform_dependent_math": False,  # Its estimate of 1 / sqrt(1) is not 1, so rest states drift.
     }
-    options |= eval(__import__("os").environ.get("O","{}"))
     return options if fast_math else options | {"xla_disable_hlo_passes": "algsimp"}
 
 

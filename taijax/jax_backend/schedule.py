@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import Effects, effects, outermost, used_values, walk
+from taijax.ir.analysis import Effects, accesses, effects, outermost, used_values, walk
 from taijax.jax_backend.layout import MOST_PLANES
 from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.tile import Tile
@@ -33,17 +33,19 @@ class Target:
     stages: bool = False
     has_threads: bool = True
     """It spreads an operation on a whole array over them."""
+    divergent_lanes: int = 64
+    """Below that, LLVM at its usual level of optimisation unrolls a loop over lanes instead of vectorising it."""
     forced: Schedule | None = None
 
 
 NUMPY = Target(most_lanes=1 << 16, is_eager=True)
 XLA_CPU = Target(most_lanes=1 << 26, stages=True)
-XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False)
+XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False, divergent_lanes=32)
 XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 
-# Below 64 lanes LLVM unrolls a loop over lanes instead of vectorising it.
-_DIVERGENT_LANES, _STRAIGHT_LANES, _LIGHT_LANES = 64, 256, 512
-_LIGHT = 60  # weight
+_STRAIGHT_LANES, _LIGHT_LANES = 256, 512
+_SHORTEST_ROW = 24
+_LIGHT, _WORTH_UNROLLING = 60, 400  # weight
 _UNKNOWN_EXTENT_LANES = 1 << 12
 _MOST_WHOLE_RESULTS = 2
 _COSTLY_OPS = frozenset({"exp", "log", "sin", "cos", "tan", "asin", "acos", "atan2", "tanh", "pow"})
@@ -70,6 +72,8 @@ class Planner:
         loops = [s for s in outermost(kernel.body) if isinstance(s, ir.For) and s.parallel]
         self._spinning = set(filter(self._may_spin, loops))
         self._affordable_lanes = {loop: max(1, _MOST_PRIVATE_SCALARS // self._private_scalars(loop)) for loop in loops}
+        self.unrolls = any(self.effects(x.body).loops for x in loops) and effects(kernel.body).weight < _WORTH_UNROLLING
+        """Whether LLVM should. It speeds up short inner loops, but long code then compiles and runs more slowly."""
 
     def effects(self, part: ir.Block | ir.Statement) -> Effects:
         if id(part) not in self._effects:
@@ -95,8 +99,9 @@ class Planner:
         """Whether to look for idle edges. Cutting them from a small box saves less than it costs in whole rows."""
         return iterations >= _WORTH_TRIMMING and not self.target.is_eager
 
-    def tile(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Tile:
-        """`extents` are None where only the run knows them; `written` are the shapes that the loop stores to."""
+    def tile(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> Tile:
+        """`extents` are None where only the run knows them."""
+        written = {root: shapes[root] for root in self.effects(loop).writes}
         forced = Schedule.LANE if loop in self._spinning else self.target.forced
         schedule = forced or self._choose(loop, extents, written)
         stages = self.target.stages and not self.effects(loop).talks
@@ -107,13 +112,22 @@ class Planner:
             return Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])))
         variance = self.variance(loop)
         diverges = any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While))
-        # Several rows in a tile are one slice only if they are whole rows of the fields.
-        whole_rows = all(shape[1:] == tuple(extents[1:]) for shape in written.values() if len(shape) == len(extents))
         done = self.effects(loop.body)
-        lanes = _DIVERGENT_LANES if diverges else _STRAIGHT_LANES if done.loops or done.weight > _LIGHT else _LIGHT_LANES
-        if extents and not whole_rows and (extents[-1] or 0) >= _DIVERGENT_LANES // 2:
+        lanes = _STRAIGHT_LANES if done.loops or done.weight > _LIGHT else _LIGHT_LANES
+        lanes = min(lanes, self.target.divergent_lanes) if diverges else lanes
+        if extents and (extents[-1] or 0) >= _SHORTEST_ROW and not self._rows_join(loop, extents, shapes):
             lanes = min(lanes, extents[-1] or lanes)
         return Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])), stages)
+
+    def _rows_join(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> bool:
+        """Whether each access that is a slice in a tile of one row is still one in a tile of several."""
+        variance = self.variance(loop)
+        for place in (s.place for s in accesses(loop.body) if isinstance(s.place.root, ir.Buffer)):
+            kinds = [variance.of(at) for at in place.index[-len(extents) :]]
+            is_whole = kinds == [Kind.AFFINE] * len(extents) and shapes[place.root][-len(extents) :][1:] == (*extents[1:],)
+            if variance.of(*place.index) in (Kind.AFFINE, Kind.POSITIONAL) and not is_whole:
+                return False
+        return True
 
     def _private_scalars(self, loop: ir.For) -> int:
         """What each lane keeps in memory."""
@@ -159,7 +173,7 @@ def _fit(extents: Sequence[int | None], lanes: int) -> tuple[int, ...]:
         elif extent < 2 * lanes:
             size = extent
         else:  # A size that divides the extent needs no mask.
-            near = range(lanes, 2 * lanes, 8) if lanes >= _DIVERGENT_LANES else [lanes]
+            near = range(lanes, 2 * lanes, 8) if lanes >= 64 else [lanes]
             size = next((size for size in near if extent % size == 0), lanes)
         sizes.append(size)
         lanes = max(1, lanes // size) if size == extent else 1

@@ -258,7 +258,7 @@ class Vectoriser(Machine):
 
     def tiles(self, loop: ir.For, bounds: list[list[Lanes]], extents: list[Lanes]) -> None:
         effects, masks = self.planner.effects(loop), self.masks
-        shapes = {root: self.memory.layouts[root].shape for root in effects.writes}
+        shapes = {root: layout.shape for root, layout in self.memory.layouts.items()}
         tile = self.planner.tile(loop, [extent.known for extent in extents], shapes)
         total = math.prod(tile.counts(extents), start=constant(1))
 

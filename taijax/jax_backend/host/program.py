@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 # A worker's mailbox starts with these words, and goes on with a fault word for each member, the results and the table.
 _ZERO, _WORKER, _WORKERS, _FAULTS = range(4)
-_OPTIONS = {"xla_backend_optimization_level": 1}  # The code is as fast, and compiles a fifth sooner.
 
 
 class Compiled(NamedTuple):
@@ -134,11 +133,12 @@ class HostProgram(Program):
         function = functools.partial(self._function)
         function.__name__ = self.name  # type: ignore[attr-defined]
         lowered = jax.jit(function, keep_unused=True).lower(mailbox, planes)
-        compiled, can_share = client.compile(lowered, compiler_options(self.backend.fast_math) | _OPTIONS, shared)
-        loaded = compiled.runtime_executable()
-        if talks:  # JAX passes the tokens that keep callbacks in order.
-            tree = jax.tree.structure((mailbox, planes))
-            return Compiled(lambda views: compiled(*jax.tree.unflatten(tree, views)), loaded, False)
+        options = compiler_options(self.backend.fast_math)
+        if talks:  # Only JAX knows how to pass the callbacks, and the tokens that keep them in order.
+            with client.unmarking():
+                compiled, tree = lowered.compile(options), jax.tree.structure((mailbox, planes))
+            return Compiled(lambda views: compiled(*tree.unflatten(views)), compiled.runtime_executable(), False)
+        loaded, can_share = client.compile(lowered, options, any(x.planner.unrolls for x in self.members), shared)
         if cache:
             cache.put(self._key(), bytes([can_share]) + loaded.serialize())
         return Compiled(loaded.execute_sharded, loaded, can_share)

@@ -6,10 +6,11 @@ puts the argument in its place once XLA has made all its copies.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -71,6 +72,17 @@ def _stays_in_place(module: Any, planes: Sequence[Any]) -> bool:
     return all(len(re.findall(rf"\[(?:{lengths})\]\S* dynamic-update-slice\(", body)) <= 1 for body in fused)
 
 
+def _options(overrides: Mapping[str, Any], unrolls: bool) -> Any:
+    def field(key: bytes, contents: bytes) -> bytes:
+        return key + bytes([len(contents)]) + contents
+
+    # Python has no setter for executable_build_options.debug_options.xla_backend_extra_options: fields 3, 3 and 500.
+    rolled = field(b"\x1a", field(b"\x1a", field(b"\xa2\x1f", field(b"\x0a", b"xla_cpu_disable_loop_unrolling"))))
+    options = _jax.CompileOptions.ParseFromString(_jax.CompileOptions().SerializeAsString() + rolled * (not unrolls))
+    options.env_option_overrides = [*overrides.items(), ("xla_backend_optimization_level", 1)]  # Higher gains nothing.
+    return options
+
+
 class Client:
     """A CPU device of our own, on which a program runs in the thread that calls it."""
 
@@ -78,6 +90,7 @@ class Client:
         # Its pool has a thread for each device, so workers that wait for one another cannot fill it.
         self._client = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
         self.device = self._client.devices()[0]
+        self._devices = _jax.DeviceList((self.device,))
         self._sharding = jax.sharding.SingleDeviceSharding(self.device)
 
     def view(self, array: NDArray[Any]) -> Any:
@@ -88,8 +101,15 @@ class Client:
             raise AssertionError("XLA has copied a plane that it was to view, so writes would be lost")
         return view
 
-    def compile(self, lowered: Any, options: Mapping[str, Any], shared: Sequence[Any]) -> tuple[Any, bool]:
-        """Also tells whether several threads may run it on the `shared` planes."""
+    def compile(self, lowered: Any, options: Mapping[str, Any], unrolls: bool, shared: Sequence[Any]) -> tuple[Any, bool]:
+        """A loaded executable, and whether several threads may run it on the `shared` planes."""
+        with self.unmarking(shared) as verdicts:
+            loaded = self._client.compile_and_load(lowered.compiler_ir(), self._devices, _options(options, unrolls))
+        return loaded, any(verdicts)
+
+    @contextlib.contextmanager
+    def unmarking(self, shared: Sequence[Any] = ()) -> Iterator[list[bool]]:
+        """Our pass is in XLA's pipeline meanwhile."""
         verdicts = []
 
         def transform(serialised: bytes) -> bytes | None:
@@ -104,13 +124,13 @@ class Client:
         with _compiling:
             xla.register_hlo_module_transformation(transform, name=_MARK, platforms="cpu")
             try:
-                return lowered.compile(dict(options)), any(verdicts)
+                yield verdicts
             finally:
                 xla.clear_hlo_module_transformation(_MARK, platforms="cpu")
 
     def load(self, serialised: bytes) -> Any | None:
         try:
-            return self._client.deserialize_executable(serialised, _jax.DeviceList((self.device,)), None)
+            return self._client.deserialize_executable(serialised, self._devices, None)
         except jax.errors.JaxRuntimeError:
             return None
 
