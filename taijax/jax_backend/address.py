@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from taijax.jax_backend.engine import Engine
 from taijax.jax_backend.lane_ops import Array
-from taijax.jax_backend.lanes import TRUE, Lanes, constant
+from taijax.jax_backend.lanes import MOST_CASES, TRUE, Lanes, apply, constant
 from taijax.jax_backend.tile import Tile
+from taijax.types.scalar import u32
 
 
 class Address:
@@ -19,12 +22,16 @@ class Address:
 
     def __init__(self, coordinates: Sequence[Lanes], shape: tuple[int, ...], tile: Tile, margin: int = 0) -> None:
         self.coordinates, self.shape, self.tile, self.margin = coordinates, shape, tile, margin
-        self.inside = TRUE
-        for at, extent in zip(coordinates, shape):
-            if at.low < 0:
-                self.inside &= at >= 0
-            if at.high >= extent:
-                self.inside &= at < extent
+
+    @functools.cached_property
+    def inside(self) -> Lanes:
+        inside = TRUE
+        for at, extent in zip(self.coordinates, self.shape):
+            if at.low < 0 <= extent <= at.high:
+                inside &= apply("cast", at, result=u32) < extent  # Both tests in one.
+            else:
+                inside &= (at >= 0) & (at < extent)
+        return inside
 
     @functools.cached_property
     def flat(self) -> Lanes:
@@ -44,11 +51,36 @@ class Address:
             return self.run_from(self.flat.ramp.first, tile.shape)
         return None
 
+    @functools.cached_property
+    def alternatives(self) -> list[tuple[Lanes, Window]]:
+        """A few windows that stand for a gather, if there are such. Each lane reads the first whose condition holds."""
+        cases = [found for at in self.coordinates if (found := at.as_cases())]
+        if len(cases) < len(self.coordinates) or math.prod(x.number for x in cases) > MOST_CASES:
+            return []
+        alternatives = []
+        for choice in itertools.product(*(x.find() for x in cases)):
+            conditions, coordinates = zip(*choice)
+            if not (window := Address(coordinates, self.shape, self.tile, self.margin).window):
+                return []
+            alternatives.append((functools.reduce(operator.and_, conditions), window))
+        return alternatives
+
     def run_from(self, start: Lanes, lanes: tuple[int, ...]) -> Window:
         length, size = math.prod(self.shape) + (self.margin and 2 * self.margin + 1), math.prod(lanes)
         if size <= self.margin and start.known is None:  # The engine moves it only if no lane is inside.
             start = Lanes(start.data, start.dtype, (0, length - size))
         return Window((length,), [start], [size], lanes)
+
+    def strided(self, engine: Engine, plane: Array) -> Array | None:
+        """What the lanes read, if they step evenly through a block that needs no shifting."""
+        tile, ramp = self.tile, self.flat.ramp
+        if not (ramp and tile.is_staged and tile.count in tile.sizes):
+            return None
+        stride = ramp.strides[tile.sizes.index(tile.count)]
+        if not 1 < stride <= plane.size // tile.count:
+            return None
+        window = self.run_from(ramp.first, ((tile.count - 1) * stride + 1,))
+        return engine.every(window.read_inner(engine, plane), stride) if window.is_inner else None
 
     def stays_in_its_rows(self) -> tuple[Lanes, Lanes]:
         """Whether all the lanes of a window are inside: by the coordinates that they share, and by the others.

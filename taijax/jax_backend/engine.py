@@ -18,7 +18,7 @@ State = TypeVar("State")
 class Update(NamedTuple):
     """`plane[address] = op(plane[address], value)` in each enabled lane, or a plain store if `op` is None.
 
-    The three arrays are flat and equally long. Addresses may repeat.
+    The arrays are flat and equally long. Addresses may repeat.
     """
 
     plane: Hashable
@@ -26,6 +26,8 @@ class Update(NamedTuple):
     address: Array
     enabled: Array
     value: Array
+    busy: Array = np.True_
+    """It does nothing in the other lanes, so an engine may pass over them."""
 
 
 def combine(op: str | None, old: Array, operand: Array) -> Array:
@@ -69,6 +71,9 @@ class Engine(ABC):
     @abstractmethod
     def tell_host(self, listener: Callable[..., None], *arrays: Array) -> None:
         """Call `listener` with NumPy arrays, in program order."""
+
+    def every(self, array: Array, stride: int) -> Array:
+        return array[::stride]
 
     def stage(self, body: Callable[[State], State], state: State) -> State:
         """Run an outermost loop that never talks to the host, and so can be compiled as one piece."""

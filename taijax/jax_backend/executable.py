@@ -12,7 +12,8 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from taijax.ir import nodes as ir
-from taijax.jax_backend.jax_engine import CpuEngine, JaxEngine
+from taijax.jax_backend.cpu_engine import CpuEngine
+from taijax.jax_backend.jax_engine import JaxEngine
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.packing import Packer

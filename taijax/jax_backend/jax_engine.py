@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from taijax.jax_backend import barrier
-from taijax.jax_backend.engine import Engine, State, Update, combine
-from taijax.jax_backend.lane_ops import Array, identity, is_concrete
-from taijax.types.scalar import from_numpy
-
-STAGE = "taijax_stage"
-"""The name of the inner `jit` around each outermost loop."""
+from taijax.jax_backend.engine import Engine, State, Update
+from taijax.jax_backend.lane_ops import Array, is_concrete
 
 _POINTS = lax.GatherDimensionNumbers(offset_dims=(), collapsed_slice_dims=(0,), start_index_map=(0,))
 
 
-def _at(array: Array, position: Array) -> Array:
-    return lax.dynamic_slice(array, [position], [1], allow_negative_indices=False)
+def _reordered(bits: Array) -> Array:
+    """From the bits of floats to integers in the same order, and back. The least and the greatest are NaNs."""
+    limits = np.iinfo(bits.dtype)
+    return bits ^ (bits >> limits.dtype.type(limits.bits - 1)) & limits.dtype.type(limits.max)
 
 
 class JaxEngine(Engine):
@@ -47,6 +43,9 @@ class JaxEngine(Engine):
         # XLA clamps every address all the same; the promise only stops JAX from doing it again.
         return lax.gather(plane, address.reshape(*address.shape, 1), _POINTS, (1,), mode="promise_in_bounds")
 
+    def every(self, array: Array, stride: int) -> Array:
+        return lax.slice(array, [0], array.shape, [stride])
+
     def put(self, plane: Array, update: Update) -> Array:
         target = plane.at[jnp.where(update.enabled, update.address, np.int32(plane.size))]
         if update.op in (None, "add") or (update.op in ("min", "max") and plane.dtype.kind != "f"):
@@ -55,9 +54,10 @@ class JaxEngine(Engine):
 
     def reduce(self, op: str, array: Array, axes: tuple[int, ...]) -> Array:
         if op in ("min", "max") and array.dtype.kind == "f":  # These ignore a NaN, which is their identity.
-            far = array.dtype.type(np.inf if op == "min" else -np.inf)
-            extreme = getattr(jnp, op)(jnp.where(array == array, array, far), axes)
-            return jnp.where(extreme == far, array.dtype.type(np.nan), extreme)
+            integers = np.iinfo(f"i{array.dtype.itemsize}")  # Which, unlike floats, are reduced many at a time.
+            keys = _reordered(lax.bitcast_convert_type(array, integers.dtype))
+            keys = jnp.where(array == array, keys, integers.dtype.type(integers.max if op == "min" else integers.min))
+            return lax.bitcast_convert_type(_reordered(self.reduce(op, keys, axes)), array.dtype)
         return getattr(lax, f"reduce_{ {'add': 'sum', 'mul': 'prod'}.get(op, op) }")(array, axes)
 
     def loop(self, holds: Callable[[State], Array], body: Callable[[State], State], state: State) -> State:
@@ -77,74 +77,3 @@ class JaxEngine(Engine):
         # Without the barrier XLA merges these bitcasts with earlier ones, wrongly.
         flat = lax.optimization_barrier([jnp.ravel(array) for array in arrays])
         jax.debug.callback(receive, *(array.view(np.uint8) for array in flat), ordered=True)
-
-
-class CpuEngine(JaxEngine):
-    """Marks the loops that XLA:CPU should compile whole. These cannot hold a scatter or a sort,
-    so lanes take their turns in a scalar loop, which needs no atomics either."""
-
-    def __init__(self) -> None:
-        self.in_stage = False
-
-    def stage(self, body: Callable[[State], State], state: State) -> State:
-        if self.in_stage:
-            return body(state)
-
-        def staged(state: State) -> State:
-            return body(state)
-
-        staged.__name__, self.in_stage = STAGE, True
-        result: State = jax.jit(staged)(state)
-        self.in_stage = False
-        return result
-
-    def meet(self, flags: Array, worker: Array, workers: Array, planes: State) -> tuple[Array, State]:
-        return barrier.meet(flags, worker, workers, planes)
-
-    def gather(self, plane: Array, address: Array) -> Array:
-        return super().gather(plane, address.astype(np.uint32) if self.in_stage else address)
-
-    def scatter(self, planes: dict[Any, Array], updates: Sequence[Update]) -> None:
-        if not self.in_stage:
-            return super().scatter(planes, updates)
-        turns = [self.turn(update) for update in updates]
-        keys = list(dict.fromkeys(update.plane for update in updates))
-
-        def play(lane: Array, state: list[Array]) -> list[Array]:
-            current = dict(zip(keys, state))
-            for update, turn in zip(updates, turns):
-                current[update.plane] = turn(current[update.plane], lane)[0]
-            return list(current.values())
-
-        return planes.update(zip(keys, self.each_lane(updates[0], play, [planes[key] for key in keys])))
-
-    def exchange(self, plane: Array, update: Update) -> tuple[Array, Array]:
-        if not self.in_stage:
-            return super().exchange(plane, update)
-        turn = self.turn(update)
-
-        def play(lane: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            plane, old = turn(state[0], lane)
-            return plane, self.overwrite(state[1], [lane], old)
-
-        return self.each_lane(update, play, (plane, jnp.zeros_like(update.value)))
-
-    def each_lane(self, update: Update, play: Callable[[Array, State], State], state: State) -> State:
-        count = update.address.size
-        return self.loop(lambda s: s[0] < count, lambda s: (s[0] + 1, play(*s)), (np.uint32(0), state))[1]
-
-    def turn(self, update: Update) -> Callable[[Array, Array], tuple[Array, Array]]:
-        """One lane's part of an update: from the plane and the lane to the new plane and the old value."""
-        value, enabled = update.value, update.enabled
-        address = update.address.astype(np.uint32)  # Halves the cost of XLA's clamp.
-        is_masked = not (is_concrete(enabled) and enabled.all())
-        if is_masked and update.op:
-            value, is_masked = jnp.where(enabled, value, identity(update.op, from_numpy(value.dtype))), False
-
-        def play(plane: Array, lane: Array) -> tuple[Array, Array]:
-            where = _at(address, lane).reshape(())
-            old = _at(plane, where)
-            new = combine(update.op, old, _at(value, lane))
-            return self.overwrite(plane, [where], jnp.where(_at(enabled, lane), new, old) if is_masked else new), old
-
-        return play

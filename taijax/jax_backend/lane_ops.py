@@ -5,7 +5,7 @@ Every op is total: a lane whose operands have no defined result, or that is mask
 
 from __future__ import annotations
 
-import sys
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -75,9 +75,14 @@ def _mod(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:
 
 
 def _raw_div(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:
-    if xp is np:
-        return np.floor_divide(x - np.fmod(x, y), y)
-    return sys.modules["jax"].lax.div(*xp.broadcast_arrays(x, y))
+    return xp.floor_divide(x - xp.fmod(x, y), y)
+
+
+def _extreme(xp: Any, beats: Callable[[Array, Array], Array], x: Array, y: Array) -> Array:
+    """A NaN loses. The first select is one instruction, and the second is seldom needed."""
+    x, y = (y, x) if is_concrete(x) else (x, y)
+    winner = xp.where(beats(x, y), x, y)
+    return winner if is_concrete(y) and (y == y).all() else xp.where(y == y, winner, x)[()]
 
 
 def _round(xp: Any, dtype: ScalarType, x: Array) -> Array:
@@ -115,8 +120,8 @@ def _clz(xp: Any, dtype: ScalarType, x: Array) -> Array:
 
 
 _WRITTEN_OUT: dict[str, Callable[..., Array]] = {
-    "min": lambda xp, dtype, x, y: (xp.fmin if dtype.is_float else xp.minimum)(x, y),
-    "max": lambda xp, dtype, x, y: (xp.fmax if dtype.is_float else xp.maximum)(x, y),
+    "min": lambda xp, dtype, x, y: _extreme(xp, operator.lt, x, y) if dtype.is_float else xp.minimum(x, y),
+    "max": lambda xp, dtype, x, y: _extreme(xp, operator.gt, x, y) if dtype.is_float else xp.maximum(x, y),
     "floordiv": _floordiv,
     "mod": _mod,
     "raw_div": _raw_div,

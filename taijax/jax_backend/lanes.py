@@ -12,13 +12,16 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from taijax.ir.nodes import Scalar
 from taijax.ir.ops import OPS, Typing
 from taijax.jax_backend.lane_ops import Array, evaluate, is_concrete, namespace
-from taijax.types.scalar import ScalarType, i32, u1
+from taijax.types.scalar import ScalarType, i32, u1, u32
 
 Interval: TypeAlias = tuple[int, int]
 
+MOST_CASES = 4
 _COMPARISONS = frozenset(name for name, op in OPS.items() if op.typing is Typing.COMPARE)
 
 
@@ -29,6 +32,14 @@ class Ramp(NamedTuple):
     strides: tuple[int, ...]
 
 
+class Cases(NamedTuple):
+    """A value that in each lane is one of a few ramps or uniform values, as a clamped or a wrapped index is."""
+
+    number: int
+    find: Callable[[], list[tuple[Lanes, Lanes]]]
+    """Conditions and values, of which the first that holds counts. Nothing is computed until they are needed."""
+
+
 def _operator(op: str) -> Callable[[Lanes, Lanes | int], Lanes]:
     return lambda x, y: apply(op, x, y if isinstance(y, Lanes) else _integer(y, x.dtype))
 
@@ -36,12 +47,13 @@ def _operator(op: str) -> Callable[[Lanes, Lanes | int], Lanes]:
 class Lanes:
     """`data` broadcasts to the tile's shape. An integer lies in `[low, high]` in every lane that is active."""
 
-    __slots__ = ("data", "dtype", "high", "is_uniform", "known", "low", "ramp")
+    __slots__ = ("cases", "data", "dtype", "high", "is_uniform", "known", "low", "ramp")
 
     def __init__(
         self, data: Array, dtype: ScalarType, interval: Interval | None = None, ramp: Ramp | None = None
     ) -> None:
         self.data, self.dtype, self.ramp, self.is_uniform = data, dtype, ramp, not data.shape
+        self.cases: Cases | None = None
         if self.is_uniform and not dtype.is_float and is_concrete(data):
             interval = (int(data),) * 2
         self.low, self.high = interval or (dtype.lowest, dtype.highest)
@@ -50,7 +62,12 @@ class Lanes:
 
     def within(self, low: int, high: int) -> Lanes:
         """The same value, from a caller that knows more about it."""
-        return Lanes(self.data, self.dtype, (max(low, self.low), min(high, self.high)), self.ramp)
+        narrower = Lanes(self.data, self.dtype, (max(low, self.low), min(high, self.high)), self.ramp)
+        narrower.cases = self.cases
+        return narrower
+
+    def as_cases(self) -> Cases | None:
+        return Cases(1, lambda: [(TRUE, self)]) if self.ramp or self.is_uniform else self.cases
 
     def equals(self, other: Lanes | int) -> Lanes:
         return apply("eq", self, other if isinstance(other, Lanes) else _integer(other, self.dtype))
@@ -99,10 +116,20 @@ def apply(op: str, *operands: Lanes, result: ScalarType | None = None) -> Lanes:
         interval = None  # It may wrap.
     if interval and interval[0] == interval[1]:
         return _integer(interval[0], result)
-    if op in ("floordiv", "mod") and not source.is_float and operands[0].low >= 0 and operands[1].low > 0:
-        op = "raw_div" if op == "floordiv" else "raw_mod"  # The same, with no correction for signs.
-    data = evaluate(op, result, source, *[x.data for x in operands])
-    return Lanes(data, result, interval, _ramp(op, *operands) if result is i32 and data.shape else None)
+    if op in ("floordiv", "mod") and source is i32 and _needs_no_signs(*operands):
+        data = evaluate(op, u32, u32, *[x.data.astype(np.uint32) for x in operands]).astype(np.int32)
+    else:
+        data = evaluate(op, result, source, *[x.data for x in operands])
+    lanes = Lanes(data, result, interval)
+    if result is i32 and data.shape:
+        lanes.ramp = _ramp(op, *operands)
+        lanes.cases = None if lanes.ramp else _cases(op, *operands)
+    return lanes
+
+
+def _needs_no_signs(x: Lanes, y: Lanes) -> bool:
+    """A division by a varying number stays signed, since that can be done in floats."""
+    return x.low >= 0 and y.low > 0 and (x.is_uniform or y.known is not None)
 
 
 def _shortcut(op: str, x: Lanes, y: Lanes | None = None, z: Lanes | None = None) -> Lanes | None:
@@ -174,3 +201,25 @@ def _ramp(op: str, *operands: Lanes) -> Ramp | None:
     else:
         strides = tuple(itertools.starmap(_MONOTONIC[op], itertools.zip_longest(left, right, fillvalue=0)))
     return Ramp(apply(op, *(v.ramp.first if v.ramp else v for v in operands)), strides)
+
+
+def _cases(op: str, *operands: Lanes) -> Cases | None:
+    if op not in ("select", "min", "max", "mod", "add", "sub"):
+        return None
+    x, y = operands[-2:]
+    if not ((left := x.as_cases()) and (right := y.as_cases())):
+        return None
+    if op == "mod":
+        if not (y.known and y.known > 0 and x.ramp) or len(laps := range(x.low // y.low, x.high // y.low + 1)) > 3:
+            return None
+        return Cases(len(laps), lambda: [(x >= max(x.low, k * y.low), x - i32.wrap(k * y.low)) for k in laps[::-1]])
+
+    def combined() -> list[tuple[Lanes, Lanes]]:
+        return [(a & b, apply(op, first, second)) for a, first in left.find() for b, second in right.find()]
+
+    def either() -> list[tuple[Lanes, Lanes]]:
+        is_left = operands[0] if op == "select" else x < y if op == "min" else x >= y
+        return [*((is_left & holds, value) for holds, value in left.find()), *right.find()]
+
+    cases = Cases(left.number * right.number, combined) if op in ("add", "sub") else Cases(left.number + right.number, either)
+    return cases if cases.number <= MOST_CASES else None

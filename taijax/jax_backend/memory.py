@@ -42,6 +42,8 @@ class Memory:
         self.planes: dict[Plane, Array] = {}
         self.pending: list[Update] = []
         """Scatters wait until their plane is needed, so that many share one loop over the lanes."""
+        self.working = TRUE
+        """The lanes of the tile that have an iteration, which are nearly all."""
         self.worker: Lanes | None = None
         """Which thread this is, if others are running. A lane that is masked off must then not even write back
         what it finds at an address that may be theirs."""
@@ -87,11 +89,21 @@ class Memory:
         key, address = self._scalar(root, element, component)
         if address.inside.known == 0 or 0 in address.shape:
             return constant(0, dtype)
-        if window := address.window:
-            data = window.to_lanes(self.engine, window.read_inner(self.engine, self.plane(key)))
+        engine, plane = self.engine, self.plane(key)
+
+        def read(window: Window) -> Lanes:
+            return Lanes(window.to_lanes(engine, window.read_inner(engine, plane)), dtype)
+
+        if address.window:
+            found = read(address.window)
+        elif address.margin and address.alternatives:
+            found = read(address.alternatives[-1][1])
+            for holds, window in address.alternatives[-2::-1]:
+                found = select(holds, read(window), found)
         else:
-            data = self.engine.gather(self.plane(key), address.flat.data)
-        return select(address.inside, Lanes(data, dtype), constant(0, dtype))
+            data = address.strided(engine, plane)
+            found = Lanes(engine.gather(plane, address.flat.data) if data is None else data, dtype)
+        return select(address.inside, found, constant(0, dtype))
 
     def write(
         self,
@@ -115,7 +127,7 @@ class Memory:
 
             return pick(component, root.type.size, dtype, write_to)
         key, address = self._scalar(root, element, component)
-        mask &= address.inside
+        busy, mask = mask, mask & address.inside
         if mask.known == 0 or 0 in address.shape:
             return constant(0, dtype)
         if op and dtype is u1:
@@ -130,13 +142,15 @@ class Memory:
             if is_exact:
                 return self._write_own_window(key, address, window, mask & address.inside, op, value, keep_old)
             return self._write_window(key, window, mask, op, value)
-        return self._scatter(key, address, mask, op, value, keep_old)
+        return self._scatter(key, address, busy, op, value, keep_old)
 
-    def _scatter(self, key: Plane, address: Address, mask: Lanes, op: str | None, value: Lanes, keep_old: bool) -> Lanes:
-        tile, flat, dtype = address.tile, address.flat, value.dtype
+    def _scatter(self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool) -> Lanes:
+        tile, flat, dtype, mask = address.tile, address.flat, value.dtype, busy & address.inside
         if address.margin:
-            flat, mask = select(mask, flat, self._spare(address) + tile.lane(self.engine) % _SPARES), TRUE
+            flat, mask = select(mask, flat, self._spare(address) + (tile.lane(self.engine) & _SPARES - 1)), TRUE
         update = Update(key, op, *(tile.spread(lanes).reshape(-1) for lanes in (flat, mask, value)))
+        if busy.data.shape and busy is not self.working:
+            update = update._replace(busy=tile.spread(busy).reshape(-1))
         if not keep_old:
             if len(self.pending) == _MOST_PENDING:
                 self.flush()

@@ -33,12 +33,12 @@ def tag(member: int) -> bytes:
 END = tag(-1)
 
 
-def compiler_options(fast_math: bool) -> dict[str, str | bool]:
-    options: dict[str, str | bool] = {
+def compiler_options(fast_math: bool, *unwanted_passes: str) -> dict[str, str | bool]:
+    return {
         "xla_allow_excess_precision": False,  # f16 is rounded at each step.
         "xla_cpu_enable_platform_dependent_math": False,  # Its estimate of 1 / sqrt(1) is not 1, so rest states drift.
+        "xla_disable_hlo_passes": ",".join(unwanted_passes + ("algsimp",) * (not fast_math)),
     }
-    return options if fast_math else options | {"xla_disable_hlo_passes": "algsimp"}
 
 
 class State(NamedTuple):

@@ -64,7 +64,8 @@ class Tile:
         whole, row = rows - int(steps_back), math.prod(rest, start=constant(1))
 
         def start(k: Lanes) -> Lanes:
-            return select(k < chunks, k * (whole // chunks) + k * (whole % chunks) // chunks, rows) * row
+            even = k * (whole // chunks) + k * (whole % chunks) // chunks
+            return (select(k < chunks, even, rows) if steps_back else even) * row
 
         return start(number), start(number + 1)
 

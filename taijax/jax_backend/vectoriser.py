@@ -266,7 +266,7 @@ class Vectoriser(Machine):
             coordinates, working = tile.place(self.engine, number, extents)
             for index, (begin, end), coordinate in zip(loop.indices, bounds, coordinates):
                 self.values[index] = [(begin + coordinate).within(begin.low, end.high - 1)]
-            self.masks = Masks().push(Frame(working, loop))
+            self.masks, self.memory.working = Masks().push(Frame(working, loop)), working
             self.block(loop.body)
             self.memory.flush()
             self.masks, self.faults = masks, Lanes(self.fault_word(), i32)

@@ -20,7 +20,7 @@ from taijax.ir.nodes import Scalar
 from taijax.ir.printer import show
 from taijax.jax_backend.executable import Executable, slot, slots
 from taijax.jax_backend.host.team import Pace
-from taijax.jax_backend.jax_engine import CpuEngine
+from taijax.jax_backend.cpu_engine import CpuEngine
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.packing import WORD
 from taijax.jax_backend.program import Program, State, Wiring, compiler_options
@@ -133,7 +133,7 @@ class HostProgram(Program):
         function = functools.partial(self._function)
         function.__name__ = self.name  # type: ignore[attr-defined]
         lowered = jax.jit(function, keep_unused=True).lower(mailbox, planes)
-        options = compiler_options(self.backend.fast_math)
+        options = compiler_options(self.backend.fast_math, "tree_reduction_rewriter")  # A tile is short enough.
         if talks:  # Only JAX knows how to pass the callbacks, and the tokens that keep them in order.
             with client.unmarking():
                 compiled, tree = lowered.compile(options), jax.tree.structure((mailbox, planes))

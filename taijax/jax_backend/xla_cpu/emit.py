@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from taijax.jax_backend.jax_engine import STAGE
+from taijax.jax_backend.cpu_engine import STAGE
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.xla_cpu import faster, fences, tags
 from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step

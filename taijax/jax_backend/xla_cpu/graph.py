@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jax.extend import core
 
-from taijax.jax_backend.jax_engine import STAGE
+from taijax.jax_backend.cpu_engine import STAGE
 
 FENCE = "fence"
 

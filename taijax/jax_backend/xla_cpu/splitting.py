@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from taijax.jax_backend.jax_engine import STAGE
+from taijax.jax_backend.cpu_engine import STAGE
 from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
 
 PIECES = "pieces"
