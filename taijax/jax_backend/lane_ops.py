@@ -79,10 +79,10 @@ def _raw_div(xp: Any, dtype: ScalarType, x: Array, y: Array) -> Array:
 
 
 def _extreme(xp: Any, beats: Callable[[Array, Array], Array], x: Array, y: Array) -> Array:
-    """A NaN loses. The first select is one instruction, and the second is seldom needed."""
+    """A NaN loses. The last select is one instruction, and a constant needs no other."""
     x, y = (y, x) if is_concrete(x) else (x, y)
-    winner = xp.where(beats(x, y), x, y)
-    return winner if is_concrete(y) and (y == y).all() else xp.where(y == y, winner, x)[()]
+    y = y if is_concrete(y) and (y == y).all() else xp.where(y == y, y, x)
+    return xp.where(beats(x, y), x, y)
 
 
 def _round(xp: Any, dtype: ScalarType, x: Array) -> Array:
