@@ -52,17 +52,18 @@ class Address:
         return None
 
     @functools.cached_property
-    def alternatives(self) -> list[tuple[Lanes, Window]]:
-        """A few windows that stand for a gather, if there are such. Each lane reads the first whose condition holds."""
+    def alternatives(self) -> list[tuple[Lanes, Address, Window]]:
+        """A few windows that stand for it, if there are such. A lane's own is the first whose condition holds."""
         cases = [found for at in self.coordinates if (found := at.as_cases())]
-        if len(cases) < len(self.coordinates) or math.prod(x.number for x in cases) > MOST_CASES:
+        if not self.margin or len(cases) < len(self.coordinates) or math.prod(x.number for x in cases) > MOST_CASES:
             return []
         alternatives = []
         for choice in itertools.product(*(x.find() for x in cases)):
             conditions, coordinates = zip(*choice)
-            if not (window := Address(coordinates, self.shape, self.tile, self.margin).window):
+            address = Address(coordinates, self.shape, self.tile, self.margin)
+            if not address.window:
                 return []
-            alternatives.append((functools.reduce(operator.and_, conditions), window))
+            alternatives.append((functools.reduce(operator.and_, conditions), address, address.window))
         return alternatives
 
     def run_from(self, start: Lanes, lanes: tuple[int, ...]) -> Window:

@@ -96,9 +96,9 @@ class Memory:
 
         if address.window:
             found = read(address.window)
-        elif address.margin and address.alternatives:
-            found = read(address.alternatives[-1][1])
-            for holds, window in address.alternatives[-2::-1]:
+        elif address.alternatives:
+            found = read(address.alternatives[-1][2])
+            for holds, _, window in address.alternatives[-2::-1]:
                 found = select(holds, read(window), found)
         else:
             data = address.strided(engine, plane)
@@ -119,15 +119,17 @@ class Memory:
 
         With `keep_old`, the result is what each lane found there.
         """
-        dtype, tile = root.type.dtype, element.tile
+        dtype = root.type.dtype
         if not self._is_direct(root, component):
 
             def write_to(k: int) -> Lanes:
                 return self.write(root, element, constant(k), mask & component.equals(k), op, value, keep_old)
 
             return pick(component, root.type.size, dtype, write_to)
-        key, address = self._scalar(root, element, component)
-        busy, mask = mask, mask & address.inside
+        return self._write_at(*self._scalar(root, element, component), mask, op, value, keep_old)
+
+    def _write_at(self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool) -> Lanes:
+        dtype, tile, mask = value.dtype, address.tile, busy & address.inside
         if mask.known == 0 or 0 in address.shape:
             return constant(0, dtype)
         if op and dtype is u1:
@@ -142,6 +144,11 @@ class Memory:
             if is_exact:
                 return self._write_own_window(key, address, window, mask & address.inside, op, value, keep_old)
             return self._write_window(key, window, mask, op, value)
+        if op and not (window or keep_old) and address.alternatives:
+            for holds, alternative, _ in address.alternatives:
+                self._write_at(key, alternative, mask & holds, op, value, keep_old)
+                mask &= ~holds
+            return constant(0, dtype)
         return self._scatter(key, address, busy, op, value, keep_old)
 
     def _scatter(self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool) -> Lanes:

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import operands, walk
 from taijax.ir.editing import Rewriter, only
+from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.plain.collapsing import collapsed, has_nest
+from taijax.jax_backend.plain.scalarise import scalarised
 from taijax.jax_backend.routines import without_routines
 
 
-def prepared(kernel: ir.Kernel) -> ir.Kernel:
-    """Without routines, and without the arithmetic that is there only for its derivatives."""
-    kernel = without_routines(kernel)
+def prepared(kernel: ir.Kernel, layouts: Sequence[Layout] | None = None) -> ir.Kernel:
+    """Without routines. If the shapes of its buffers are settled, nests of loops are collapsed where that pays."""
+    kernel = _without_variations(without_routines(kernel))
+    if layouts is None or any(layout.is_padded for layout in layouts) or not any(map(has_nest, kernel.body)):
+        return kernel
+    shapes = {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)}
+    plain = scalarised(kernel, shapes)
+    return kernel if (flatter := collapsed(plain, shapes)) is plain else flatter
+
+
+def _without_variations(kernel: ir.Kernel) -> ir.Kernel:
+    """Drops the arithmetic that is there only for its derivatives."""
     if not any(isinstance(s, ir.Apply) and s.op == "variation" for s in walk(kernel.body)):
         return kernel
     kernel = _Folder().kernel(kernel)

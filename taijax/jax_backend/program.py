@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import numpy as np
@@ -41,6 +41,17 @@ def compiler_options(fast_math: bool, *unwanted_passes: str) -> dict[str, str | 
     }
 
 
+class Runner(Protocol):
+    """What the queue needs of a program."""
+
+    most_rows: int
+
+    @property
+    def is_compiled(self) -> bool: ...
+
+    def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None: ...
+
+
 class State(NamedTuple):
     cursor: Array
     """Where the next row starts."""
@@ -66,7 +77,7 @@ class Program(ABC):
     def compile(self) -> Any: ...
 
     @abstractmethod
-    def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], None]) -> None:
+    def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
         """`then` is C code, which is called, perhaps twice, just if the launches have run or been sent off."""
 
     @abstractmethod

@@ -24,7 +24,6 @@ from taijax.jax_backend.sharing import Plan
 from taijax.types.compound import Type
 
 _SHAPES_BEFORE_PADDING = 3
-_FILLS_PER_COMPILATION = 16
 _SHAPE = operator.attrgetter("shape")
 
 
@@ -56,8 +55,7 @@ class XlaBackend(Differentiating, ABC):
         self._launchers: weakref.WeakValueDictionary[ir.Kernel, Launcher] = weakref.WeakValueDictionary()
         """A launch that is differentiated is often the ordinary one."""
         self._programs: weakref.WeakValueDictionary[Hashable, Program] = weakref.WeakValueDictionary()
-        self._fillers: dict[tuple[Type, int], Launcher] = {}
-        self._fills_among_launches = 0
+        self.fillers: dict[tuple[Type, int], Launcher] = {}
 
     @abstractmethod
     def layout(self, plain: Layout) -> Layout:
@@ -87,19 +85,12 @@ class XlaBackend(Differentiating, ABC):
         """Storages for the buffers that the plan has added."""
         return ()
 
-    def fill(self, storage: Any, element: NDArray[Any], is_large: bool = False) -> None:
-        """A launch keeps the queue going, but must be compiled."""
-        is_busy = bool(self.queue.waiting)
-        self._fills_among_launches += is_busy
-        is_worth_it = is_large or (is_busy and self._fills_among_launches > _FILLS_PER_COMPILATION)
-        if not is_worth_it or storage.layout.is_stacked:
-            self.queue.flush()
-            storage.reset(element)
-            return
+    def fill(self, storage: Any, element: NDArray[Any]) -> None:
+        """As a launch, which keeps the queue going."""
         kind, rank = key = storage.layout.element, len(storage.shape)
-        if key not in self._fillers:
-            self._fillers[key] = self.compile(filler(kind, rank))
-        self._fillers[key](element.ravel().tolist(), [storage])
+        if key not in self.fillers:
+            self.fillers[key] = self.compile(filler(kind, rank))
+        self.fillers[key](element.ravel().tolist(), [storage])
 
     def compile(self, kernel: ir.Kernel) -> Launcher:
         return self._launchers.get(kernel) or self._launchers.setdefault(kernel, Launcher(self, kernel))

@@ -134,8 +134,8 @@ class Operation:
     def _in_turn(self, target: Target, axes: Sequence[tuple[int, list[ir.Buffer]]], planes: Any) -> tuple[Any, Array]:
         """One member of a batch after another, each in place."""
         form = self.form
-        kernel = prepared(form.kernel)
-        layouts = [form.layouts[buffer] for buffer in kernel.buffers]
+        layouts = [form.layouts[buffer] for buffer in form.kernel.buffers]
+        kernel = prepared(form.kernel, layouts)
         for size, mapped in reversed(axes):
             is_mapped = [buffer in mapped for buffer in form.kernel.buffers]
             kernel = batched(kernel, size, [buffer for buffer, has_axis in zip(kernel.buffers, is_mapped) if has_axis])

@@ -19,6 +19,7 @@ from taijax.jax_backend.plain.outline import Outline, pruned
 from taijax.jax_backend.derivatives.regions import Regions
 from taijax.jax_backend.plain.scalarise import Shapes, scalarised
 from taijax.jax_backend.derivatives.transpose import transposed
+from taijax.jax_backend.plain.collapsing import collapsed
 from taijax.limits import deeper_stack
 
 
@@ -39,7 +40,7 @@ class Derivative:
         self.original = kernel
         self.tangents = {x: replace(x, name=f"d{x.name}") for x in kernel.buffers if x in active}
         self.shapes = {**shapes, **{tangent: shapes[x] for x, tangent in self.tangents.items()}}
-        plain = scalarised(kernel, shapes)
+        plain = collapsed(scalarised(kernel, shapes), shapes)
         self._primal = ordered(plain, dependents(plain.body, active, is_local))
         self._both = replace(self._primal, body=with_tangents(self._primal.body, self.tangents))
         outline = Outline(self._both.body)

@@ -38,7 +38,7 @@ class DeviceBackend(XlaBackend):
         return DeviceLoan(layout, self.device)
 
     def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
-        return Plan(prepared(kernel))
+        return Plan(prepared(kernel, layouts))
 
     def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:
         return DeviceProgram(members, wiring)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from taijax.jax_backend.device import DeviceBackend
 
 _CHEAP_TO_COPY = 1 << 15  # scalars
-_CHEAP_TO_FILL = 1 << 18
+_CHEAP_TO_FILL, _FILLS_PER_COMPILATION = 1 << 18, 16
 _COPIES_PER_EDIT = 256  # Noting one edit takes as long as copying this many scalars.
 _LAUNCHES_PER_TRANSFER = 8  # `device_put` takes as long as handing a small host array to this many launches.
 
@@ -45,6 +45,7 @@ class DeviceStorage:
         dtype = layout.element.dtype.numpy
         # A launch would narrow a 64-bit host array.
         self._travels_light = math.prod(layout.plane_shape) <= _CHEAP_TO_COPY and dtype.itemsize < 8
+        self._fills = 0
         self._edits: dict[int, dict[tuple[int, ...], Scalar]] = {}
         self._hold([np.zeros(layout.plane_shape, dtype) for _ in range(layout.plane_count)])
 
@@ -93,10 +94,14 @@ class DeviceStorage:
         self._hold(self.layout.split(array))
 
     def fill(self, element: NDArray[Any]) -> None:
-        self._backend.fill(self, element, is_large=self.layout.size > _CHEAP_TO_FILL)
-
-    def reset(self, element: NDArray[Any]) -> None:
-        self._hold([np.full(self.layout.plane_shape, share) for share in self.layout.shares(element)])
+        """A launch does it in place and keeps the queue going, but must be compiled."""
+        is_busy = bool(self._backend.queue.waiting)
+        self._fills += is_busy
+        is_worth_it = (is_busy and self._fills > _FILLS_PER_COMPILATION) or self.layout.size > _CHEAP_TO_FILL
+        if is_worth_it and not self.layout.is_stacked and all(plane is not None for plane in self._on_device):
+            return self._backend.fill(self, element)
+        self._flush()
+        return self._hold([np.full(self.layout.plane_shape, share) for share in self.layout.shares(element)])
 
     def to_jax(self) -> Array:
         self._flush()

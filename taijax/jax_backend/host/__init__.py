@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,11 +12,13 @@ from taijax.ir import nodes as ir
 from taijax.jax_backend import barrier
 from taijax.jax_backend.executable import Executable
 from taijax.jax_backend.host.disk_cache import DiskCache
+from taijax.jax_backend.host.filling import Filling
+from taijax.jax_backend.host.pool import Pool
 from taijax.jax_backend.host.program import HostProgram
 from taijax.jax_backend.host.storage import HostStorage
 from taijax.jax_backend.host.team import MOST_WORKERS, team_of
 from taijax.jax_backend.layout import Layout
-from taijax.jax_backend.program import Program, Wiring
+from taijax.jax_backend.program import Runner, Wiring
 from taijax.jax_backend.schedule import XLA_CPU, XLA_CPU_IN_PLACE, Schedule
 from taijax.jax_backend.sharing import Plan, planned
 from taijax.jax_backend.sharing.nodes import FLAG_SPACING, FLAGS
@@ -23,6 +26,8 @@ from taijax.jax_backend.xla_backend import XlaBackend
 from taijax.jax_backend.xla_cpu.in_place import client_for
 
 _MOST_LOANED_SCALARS = 1 << 26  # That are kept between launches, so that their pages need not be mapped again.
+
+_with_margins = functools.lru_cache(256)(Layout.with_margins)
 
 
 class HostBackend(XlaBackend):
@@ -35,11 +40,12 @@ class HostBackend(XlaBackend):
         self.traced_target, self.cache = replace(XLA_CPU, forced=schedule), cache
         self.team = team_of(min(threads, MOST_WORKERS))
         self.client = client_for(self.team.size)
+        self.pool = Pool(self.client)
         self.flags = self.storage(Layout((MOST_WORKERS * FLAG_SPACING,), FLAGS.type, is_stacked=False))
         self._loans: dict[tuple[Layout, int], HostStorage] = {}
 
     def layout(self, plain: Layout) -> Layout:
-        return plain.with_margins()
+        return _with_margins(plain)
 
     def storage(self, layout: Layout) -> HostStorage:
         return HostStorage(layout, self)
@@ -63,5 +69,6 @@ class HostBackend(XlaBackend):
             storage.reset(np.full(wanted.buffer.type.shape, wanted.initial))
         return self.flags, *storages
 
-    def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:
-        return HostProgram(members, wiring)
+    def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Runner:
+        is_fill = len(members) == 1 and any(members[0].original is x.kernel for x in self.fillers.values())
+        return Filling(members[0]) if is_fill else HostProgram(members, wiring)

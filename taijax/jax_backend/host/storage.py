@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +10,6 @@ from numpy.typing import NDArray
 from taijax.ir.nodes import Scalar
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.storage import PlaneStorage
-from taijax.jax_backend.xla_cpu.in_place import aligned_zeros
 
 if TYPE_CHECKING:
     from taijax.jax_backend.host import HostBackend
@@ -23,14 +20,13 @@ class HostStorage(PlaneStorage):
 
     def __init__(self, layout: Layout, backend: HostBackend) -> None:
         self._backend, self._queue = backend, backend.queue
-        self._arrays = aligned_zeros(layout.plane_count, layout.length, layout.element.dtype.numpy)
-        inner = slice(layout.margin, layout.margin + math.prod(layout.plane_shape))
-        super().__init__(layout, [array[inner].reshape(layout.plane_shape) for array in self._arrays])
+        self._block = backend.pool.take(layout)
+        self.views = self._block.views
+        super().__init__(layout, self._block.planes)
 
-    @cached_property
-    def views(self) -> list[Any]:
-        """The planes, with their margins, as XLA takes them."""
-        return list(map(self._backend.client.view, self._arrays))
+    def __del__(self) -> None:
+        if block := vars(self).get("_block"):
+            self._backend.pool.give_back(block)
 
     def read(self, index: tuple[int, ...], component: int) -> Scalar:
         if self._queue.waiting:
@@ -51,7 +47,11 @@ class HostStorage(PlaneStorage):
         super().from_numpy(array)
 
     def fill(self, element: NDArray[Any]) -> None:
-        self._backend.fill(self, element)
+        if self._queue.waiting and not self.layout.is_stacked:
+            self._backend.fill(self, element)
+        else:
+            self._queue.flush()
+            self.reset(element)
 
     def reset(self, element: NDArray[Any]) -> None:
         super().fill(element)

@@ -21,7 +21,7 @@ from taijax.jax_backend.plain.scalarise import Shapes, scalarised
 from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.sharing.demoting import demoted
 from taijax.jax_backend.sharing.nodes import FLAGS, SEAT, WORKER, Barrier, Shared
-from taijax.jax_backend.sharing.ownership import ownership
+from taijax.jax_backend.plain.dependence import dependence
 from taijax.jax_backend.sharing.partials import Sum
 from taijax.types.scalar import i32
 
@@ -51,7 +51,7 @@ class Plan:
 
 def planned(kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
     """It does not depend on the size of the team, so neither do results."""
-    kernel, shapes = prepared(kernel), {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)}
+    kernel, shapes = prepared(kernel, layouts), {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)}
     if reason := _why_no_team(kernel, layouts):
         return Plan(kernel, notes=[(s.span, f"one thread, as {reason}") for s in walk(kernel.body) if _is_parallel(s)])
     plain, variables = demoted(scalarised(kernel, shapes))
@@ -103,7 +103,7 @@ class _Sharer(Rewriter):
         seconds, rows = self.costs.of([loop]), self.costs.extents(loop)[0] if loop.indices else 1
         if seconds < _WORTH_SHARING or rows == 1:
             return "there is too little work"
-        found = ownership(loop, self.footprints, self.used)
+        found = dependence(loop, loop.indices[:1], self.footprints, self.used)
         if s := found.obstacle:
             return f"iterations may meet at what line {s.span.line} writes, and their order would show"
         if not found.sums:

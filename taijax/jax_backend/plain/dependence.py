@@ -1,9 +1,9 @@
-"""Whether the chunks of a parallel loop can run at the same time, and still give the same bits on every run."""
+"""What the iterations of a loop have in common."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -13,29 +13,32 @@ from taijax.jax_backend.plain.footprint import Footprints, Stretch, hull_of
 
 Reach: TypeAlias = tuple[Stretch | None, ...]
 
-_MOST_REACHES = 64  # Of one buffer. Beyond it they are not told apart, which takes quadratic time.
+_MOST_REACHES = 64  # Of one root. Beyond it they are not told apart, which takes quadratic time.
 
 
 @dataclass
-class Ownership:
+class Dependence:
     sums: list[list[ir.Atomic]] = field(default_factory=list)
     """Groups of atomics that many iterations aim at the same elements, and that nothing reads meanwhile."""
     obstacle: ir.Access | None = None
-    """A write that another iteration may see or repeat."""
+    """A write that another iteration may see or repeat, so that their order would show."""
 
 
-def ownership(loop: ir.For, footprints: Footprints, used: Container[ir.Value]) -> Ownership:
-    found, by_buffer = Ownership(), dict[ir.Root, list[ir.Access]]()
+def dependence(
+    loop: ir.For, indices: Sequence[ir.Index], footprints: Footprints, used: Container[ir.Value]
+) -> Dependence:
+    """Between iterations that differ in one of these indices."""
+    found, by_root = Dependence(), dict[ir.Root, list[ir.Access]]()
     for s in accesses(loop.body):
-        if isinstance(s.place.root, ir.Buffer):
-            by_buffer.setdefault(s.place.root, []).append(s)
-    for some in by_buffer.values():
+        if not footprints.outline.is_defined_in(s.place.root, loop):
+            by_root.setdefault(s.place.root, []).append(s)
+    for some in by_root.values():
         for group in _overlapping(some, loop, footprints) if _writes(some) else ():
-            if not (writes := _writes(group)) or _is_owned(group, loop, footprints):
+            if not (writes := _writes(group)) or all(_tells(group, index, loop, footprints) for index in indices):
                 continue
             atomics = [s for s in group if isinstance(s, ir.Atomic) and s.op != "exchange" and s not in used]
             if len(atomics) < len(group) or len({s.op for s in atomics}) > 1:
-                return Ownership(obstacle=writes[0])
+                return Dependence(obstacle=writes[0])
             found.sums.append(atomics)
     return found
 
@@ -63,9 +66,8 @@ def _are_apart(first: Reach, second: Reach) -> bool:
     return any(a and b and a.terms == b.terms and (a.high < b.low or b.high < a.low) for a, b in zip(first, second))
 
 
-def _is_owned(group: list[ir.Access], loop: ir.For, footprints: Footprints) -> bool:
-    """Whether some coordinate tells the loop's first index, which chunks do not have in common."""
-    index = loop.indices[0]
+def _tells(group: list[ir.Access], index: ir.Index, loop: ir.For, footprints: Footprints) -> bool:
+    """Whether the index can be told from some coordinate of the accesses."""
     for column in zip(*(s.place.index for s in group)):
         spread = hull_of([footprints.reach(at, loop, (index,)) for at in column])
         if spread and abs(dict(spread.terms).get(index, 0)) >= spread.size:
