@@ -66,7 +66,10 @@ class LaunchQueue:
                 self._run(self.waiting)
 
     def _run(self, waiting: list[tuple[Member, bytes]]) -> None:
-        rolled = self._rolled_for(waiting) if len(waiting) > 1 else None
+        if len(waiting) == 1 > self._done:
+            (executable, storages), arguments = waiting[0]
+            return executable.program.run(FIRST + arguments + END, storages, waiting.clear)
+        rolled = self._rolled_for(waiting)
         rolled_tags = rolled.tags() if rolled else {}
         while (start := self._done) < len(waiting):
             executable, storages = member = waiting[start][0]
@@ -81,10 +84,11 @@ class LaunchQueue:
             reach = functools.partial(setattr, self, "_done", start + len(parts) // 2)
             program.run(b"".join(parts) + END, storages, reach)
         self.waiting, self._done = [], 0
+        return None
 
     def _rolled_for(self, waiting: list[tuple[Member, bytes]]) -> Rolled | None:
         """One for the members that keep taking turns, or else for some that have not been compiled by themselves."""
-        if len(waiting) < _FREQUENT and all(member[0].program.is_compiled for member, _ in waiting):
+        if len(waiting) < _FREQUENT and all([member[0].program.is_compiled for member, _ in waiting]):
             return None
         members = [member for member, _ in waiting]
         turns = Counter([member for member, before in zip(members, [None, *members]) if member != before])

@@ -33,6 +33,9 @@ class Layout:
     margin: int = 0
     """Spare scalars on either side of a plane, which is then flat. A slice may hang over into them."""
 
+    def __hash__(self) -> int:
+        return hash(self.shape)
+
     @staticmethod
     def for_field(shape: tuple[int, ...], element: Type) -> Layout:
         return Layout(shape, element, element.size > MOST_PLANES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ class ScalarType(DataType):
         self.name, self.bits = f"{kind}{bits}", bits
         self.is_float, self.is_signed = kind == "f", kind != "u"
         self.numpy: np.dtype[Any] = np.dtype(bool if bits == 1 else f"{kind}{bits // 8}")
+        self._struct = struct.Struct(self.numpy.char)
         # The range of an integer type.
         self.lowest = -(1 << bits - 1) if self.is_signed else 0
         self.highest = self.lowest + (1 << bits) - 1
@@ -40,7 +42,10 @@ class ScalarType(DataType):
 
     def round(self, real: Any) -> float:
         """The nearest value of this float type."""
-        if abs(real) < 65504:  # No float type overflows, so NumPy's slow `errstate` is not needed.
+        if type(real) is float and -65504 < real < 65504:  # No float type overflows, so NumPy is not needed.
+            rounded: float = self._struct.unpack(self._struct.pack(real))[0]
+            return rounded
+        if abs(real) < 65504:  # Nor is its slow `errstate`.
             return float(self.numpy.type(real))
         with np.errstate(over="ignore"):
             return float(self.numpy.type(real))

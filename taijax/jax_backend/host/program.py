@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import itertools
 import operator
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -41,6 +39,7 @@ class Compiled(NamedTuple):
     loaded: Any
     can_share: bool
     """XLA never copies or rewrites a whole plane in it, which would undo the work of other threads."""
+    may_fault: bool
 
 
 class _Mailbox:
@@ -50,8 +49,10 @@ class _Mailbox:
         self.faults, self.table = self.words[_FAULTS : program.results_start], self.bytes[WORD * program.table_start :]
         self.words[_WORKER], self.words[_WORKERS], self.faults[:] = worker, 1, NO_FAULT
 
-    def post(self, table: bytes, workers: int) -> None:
-        self.table[: len(table)], self.words[_WORKERS] = table, workers
+
+def _at_once(calls: list[tuple[Any, ...]]) -> None:
+    """All in C, so that Ctrl-C cannot come between them."""
+    tuple(itertools.starmap(operator.call, calls))
 
 
 class HostProgram(Program):
@@ -67,6 +68,7 @@ class HostProgram(Program):
         self._flags = next(shared, None)
         """Which storage that is."""
         self._mailboxes = [_Mailbox(self, k) for k in range(1 if self._flags is None else self.backend.team.size)]
+        self._pace = Pace()
         self._failure: BaseException | None = None
         self._no_faults = self._mailboxes[0].faults.tobytes()
 
@@ -125,8 +127,8 @@ class HostProgram(Program):
     def compile(self) -> Compiled:
         client, talks = self.backend.client, any(member.talks for member in self.members)
         cache = None if talks else self.backend.cache  # Callbacks cannot be stored.
-        if cache and (entry := cache.get(self._key())) and (loaded := client.load(entry[1:])):
-            return Compiled(loaded.execute_sharded, loaded, bool(entry[0]))
+        if cache and (entry := cache.get(self._key())) and (loaded := client.load(entry[2:])):
+            return Compiled(loaded.execute_sharded, loaded, bool(entry[0]), bool(entry[1]))
         mailbox = slot(self._mailboxes[0].words.shape, np.uint32, client.device)
         planes = [slots(layout, client.device) for layout in self.layouts]
         shared = [] if self._flags is None else [planes[k][0] for k in self.written]
@@ -137,41 +139,48 @@ class HostProgram(Program):
         if talks:  # Only JAX knows how to pass the callbacks, and the tokens that keep them in order.
             with client.unmarking():
                 compiled, tree = lowered.compile(options), jax.tree.structure((mailbox, planes))
-            return Compiled(lambda views: compiled(*tree.unflatten(views)), compiled.runtime_executable(), False)
+            return Compiled(lambda views: compiled(*tree.unflatten(views)), compiled.runtime_executable(), False, True)
         loaded, can_share = client.compile(lowered, options, any(x.planner.unrolls for x in self.members), shared)
+        may_fault = any(member.reports.sites for member in self.members)
         if cache:
-            cache.put(self._key(), bytes([can_share]) + loaded.serialize())
-        return Compiled(loaded.execute_sharded, loaded, can_share)
+            cache.put(self._key(), bytes([can_share, may_fault]) + loaded.serialize())
+        return Compiled(loaded.execute_sharded, loaded, can_share, may_fault)
 
     # Running
 
-    @cached_property
-    def _pace(self) -> Pace | None:
-        return Pace() if len(self._mailboxes) > 1 and self.compiled.can_share else None
-
     def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
-        execute, own, pace = self.compiled.execute, self._mailboxes[0], self._pace
-        views = [view for storage in storages for view in storage.views]
-        team = self.backend.team
-        workers = team.size if pace and pace.wants_team() else 1
-        own.post(table, workers)
-        calls = [functools.partial(execute, [own.view, *views]), then]
-        for inbox, mailbox in zip(team.inboxes, self._mailboxes[1:]) if workers > 1 else ():
-            calls.insert(0, functools.partial(inbox.put, functools.partial(self._help, mailbox, table, views)))
-        self.backend.unchecked[self], began = None, time.perf_counter()
+        compiled, own = self.compiled, self._mailboxes[0]
+        own.table[: len(table)], views = table, [own.view]
+        for storage in storages:
+            views += storage.views
+        if compiled.may_fault:
+            self.backend.unchecked[self] = None
+        calls: list[tuple[Any, ...]] = [(compiled.execute, views), (then,)]
+        if compiled.can_share and self.backend.team.size > 1:
+            self._lead(table, views[1:], calls)
+        else:
+            _at_once(calls)
+
+    def _lead(self, table: bytes, views: list[Any], calls: list[tuple[Any, ...]]) -> None:
+        own, team = self._mailboxes[0], self.backend.team
+        own.words[_WORKERS] = workers = team.size if self._pace.wants_team() else 1
+        for inbox, mailbox in zip(team.inboxes, self._mailboxes[1:workers]):
+            calls.insert(0, (inbox.put, functools.partial(self._help, mailbox, table, views)))
+        began = time.perf_counter()
         try:
-            collections.deque(map(operator.call, calls), 0)  # All in C, so that Ctrl-C cannot come between them.
+            _at_once(calls)
         except jax.errors.JaxRuntimeError as error:
             self._drop_out(own, error)
+        finally:
+            own.words[_WORKERS] = 1
         if self._failure:
             failure, self._failure = self._failure, None
             raise failure
-        if pace:
-            pace.record(workers, (time.perf_counter() - began) / len(table))
+        self._pace.record(workers, (time.perf_counter() - began) / len(table))
 
     def _help(self, mailbox: _Mailbox, table: bytes, views: list[Any]) -> None:
         """A worker posts its own table, since it may still be reading the last one when the leader has moved on."""
-        mailbox.post(table, len(self._mailboxes))
+        mailbox.table[: len(table)], mailbox.words[_WORKERS] = table, len(self._mailboxes)
         try:
             self.compiled.execute([mailbox.view, *views])
         except jax.errors.JaxRuntimeError as error:

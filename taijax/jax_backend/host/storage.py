@@ -58,14 +58,12 @@ class HostStorage(PlaneStorage):
 
     # As the stand-in for a NumPy argument, whose own memory is seldom aligned as XLA needs
 
-    def _part_for(self, array: NDArray[Any]) -> NDArray[Any]:
-        plane = self.planes[0]
-        return (plane[: len(array)] if self.layout.is_padded else plane).reshape(array.shape)
-
     def take(self, array: NDArray[Any]) -> None:
-        self._part_for(array)[...] = array
+        plane = self.planes[0]
         if self.layout.is_padded:
-            self.planes[0][len(array) :] = np.zeros((), array.dtype)
+            plane[len(array) :], plane = np.zeros((), array.dtype), plane[: len(array)]
+        self._part = plane.reshape(array.shape)
+        self._part[...] = array
 
     def give(self, array: NDArray[Any]) -> None:
-        array[...] = self._part_for(array)
+        array[...] = self._part
