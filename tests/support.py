@@ -29,10 +29,12 @@ def start(form, **options):
         patches.enter_context(mock.patch.object(team.Pace, "wants_team", lambda _: True))
         ti.init(backend=backend, **{"cpu_max_num_threads": 3, **options})
     elif forced == "accelerator":
-        with mock.patch.object(program, "_xla_backend", lambda *args, make=program._xla_backend: make(*args[:2], False)):
+        with mock.patch.object(
+            program, "_xla_backend", lambda *args, is_cpu, make=program._xla_backend: make(*args, False)
+        ):
             ti.init(backend=backend, **options)
     else:
-        ti.init(backend=backend, schedule=forced or None, **options)
+        ti.init(backend=backend, **{"schedule": forced or None, **options})
 
 
 def trimming_every_loop():

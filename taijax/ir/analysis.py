@@ -37,6 +37,10 @@ def outermost(block: ir.Block) -> Iterator[ir.Statement]:
             yield from outermost(statement.body)
 
 
+def parallel_loops(block: ir.Block) -> list[ir.For]:
+    return [s for s in outermost(block) if isinstance(s, ir.For) and s.parallel]
+
+
 def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
     """The values that a statement uses itself."""
     match statement:

@@ -31,17 +31,18 @@ def _give_version(frame: int) -> None:
     """XLA's first call. As its c_api.h has it: frame.extension_start.metadata.api_version.{major, minor}_version."""
     extension = ctypes.cast(frame, _WORDS)[1]
     metadata = ctypes.cast(extension, _WORDS)[3]
-    (ctypes.c_int * 2).from_address(metadata + 3 * ctypes.sizeof(ctypes.c_size_t))[:] = _FFI_VERSION
+    (ctypes.c_int * 2).from_address(metadata + 3 * ctypes.sizeof(ctypes.c_size_t))[:] = [*_FFI_VERSION]
 
 
 @functools.cache
 def register() -> Any:
     class Handler:
-        __call__: Any = staticmethod(_give_version)
+        __call__ = staticmethod(_give_version)
 
-    callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(Handler())
+    kind: Any = Handler
+    callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(kind())
     jax.ffi.register_ffi_target(_NAME, jax.ffi.pycapsule(callback), platform="cpu")
-    Handler.__call__ = ctypes.CDLL(None).sched_yield  # No Python, which would swallow a Ctrl-C here.
+    kind.__call__ = ctypes.CDLL(None).sched_yield  # No Python, which would swallow a Ctrl-C here.
     return callback
 
 

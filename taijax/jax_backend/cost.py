@@ -12,8 +12,8 @@ from taijax.jax_backend.plain.footprint import Footprints
 _ARITHMETIC, _SLICE, _GATHER, _SCATTER = 0.06, 0.2, 0.8, 1.5
 _OPS = {
     **dict.fromkeys(["div", "sqrt", "floordiv", "mod", "raw_div", "raw_mod"], 0.4),
-    **dict.fromkeys(["exp", "log", "sin", "cos", "tanh"], 1.5),
-    **dict.fromkeys(["tan", "asin", "acos", "atan2", "pow"], 4.0),
+    **dict.fromkeys(["exp", "log", "tanh", "asin", "acos", "atan2"], 0.6),
+    **dict.fromkeys(["sin", "cos", "tan", "pow"], 2.0),
 }
 _UNKNOWN_TRIPS = 16
 _UNEVEN_BRANCH = 5.0  # It may be skipped by a tile in which no lane takes it.
@@ -33,7 +33,8 @@ class Costs:
         form, guess = self.footprints.form, _UNKNOWN_TRIPS
         spans = [form(end).plus(form(begin).times(-1)) for begin, end in loop.bounds]
         if loop.parallel and (unknown := sum(bool(span.terms) for span in spans)):
-            sizes = (math.prod(self.footprints.shapes.get(s.place.root, ())) for s in accesses(loop.body))
+            touched = {s.place.root for s in accesses(loop.body)}
+            sizes = (math.prod(shape) for buffer, shape in self.footprints.shapes.items() if buffer in touched)
             largest = max((size for size in sizes if size > 1), default=1 << 20)
             guess = math.ceil((largest / math.prod(max(1, x.low) for x in spans if not x.terms)) ** (1 / unknown))
         return [guess if span.terms else max(0, span.low) for span in spans]
@@ -57,7 +58,10 @@ class Costs:
                 return _OPS.get(s.op, _ARITHMETIC)
             case ir.Load() | ir.Store() | ir.Atomic() if isinstance(s.place.root, ir.Buffer):
                 terms = (term for at in s.place.index for term, _ in self.footprints.form(at).terms)
-                is_affine = all(len(self.footprints.outline.around.get(term, ())) == 0 for term in terms)
+                outline = self.footprints.outline
+                is_affine = not any(isinstance(term, ir.Instruction) and outline.around[term] for term in terms)
                 return _SLICE if is_affine else _GATHER if isinstance(s, ir.Load) else _SCATTER
-        trips = math.prod(self.extents(s)) if isinstance(s, ir.For) else _UNKNOWN_TRIPS if isinstance(s, ir.While) else 1
+        trips = (
+            math.prod(self.extents(s)) if isinstance(s, ir.For) else _UNKNOWN_TRIPS if isinstance(s, ir.While) else 1
+        )
         return trips * sum(map(self._block, blocks(s)))

@@ -92,7 +92,9 @@ class CpuEngine(JaxEngine):
     def each_lane(self, updates: Sequence[Update], play: Callable[[Array, State], State], state: State) -> State:
         count = updates[0].address.size
         if count >= 8 and all(update.busy.shape for update in updates):
-            return self.each_of(functools.reduce(jnp.logical_or, {id(x.busy): x.busy for x in updates}.values()), play, state)
+            return self.each_of(
+                functools.reduce(jnp.logical_or, {id(x.busy): x.busy for x in updates}.values()), play, state
+            )
         step = _UNROLLED if count % _UNROLLED == 0 and len(updates) < _UNROLLED else 1
 
         def trip(s: tuple[Array, State]) -> tuple[Array, State]:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
+from taijax.errors import Span
 from taijax.ir import nodes as ir
 from taijax.jax_backend.cpu_engine import CpuEngine
 from taijax.jax_backend.jax_engine import JaxEngine
@@ -64,7 +65,9 @@ class Executable:
         self.planner = Planner(self.kernel, backend.target)
         effects = self.planner.effects(self.kernel.body)
         self.talks, self.weight = effects.talks, effects.weight
-        self.written = [k for k, buffer in enumerate(self.kernel.buffers) if buffer in effects.writes or k >= len(layouts)]
+        self.written = [
+            k for k, buffer in enumerate(self.kernel.buffers) if buffer in effects.writes or k >= len(layouts)
+        ]
         self.can_wait = not (self.talks or backend.debug or kernel.results)
         """Nothing comes of a launch until the host looks at a field."""
 
@@ -83,7 +86,9 @@ class Executable:
         seat = [slot((), np.int32)] * 2 * self.plan.is_shared
         planes = [slots(layout) * (k not in self.fresh) for k, layout in enumerate(self.layouts)]
         with jax.enable_x64(True), deeper_stack():
-            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(slot((self.packer.size,), np.uint32), seat, planes)
+            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(
+                slot((self.packer.size,), np.uint32), seat, planes
+            )
         return jaxpr, jax.tree.structure(shapes)
 
     @cached_property
@@ -95,13 +100,19 @@ class Executable:
         """`pure` on packed arguments. However many programs hold it, the kernel is walked once."""
         jaxpr, tree = self._traced
         taken = [plane for k, some in enumerate(planes) if k not in self.fresh for plane in some]
-        outcome: Outcome = jax.tree.unflatten(tree, jaxpr_as_fun(jaxpr)(words, *seat[: 2 * self.plan.is_shared], *taken))
+        outcome: Outcome = jax.tree.unflatten(
+            tree, jaxpr_as_fun(jaxpr)(words, *seat[: 2 * self.plan.is_shared], *taken)
+        )
         return outcome
 
     @cached_property
     def program(self) -> Program:
         """That of this executable alone."""
         return self.backend.program((self,), (tuple(range(len(self.layouts))),))
+
+    def notes(self) -> list[tuple[Span, str]]:
+        _ = self._traced
+        return [*self.planner.notes, *self.plan.notes]
 
     def raise_fault(self, word: int) -> None:
         _ = self._traced  # The walk numbers the sites, and a program from the disk has had none.

@@ -20,8 +20,10 @@ from taijax.jax_backend.lane_ops import Array, evaluate, is_concrete, namespace
 from taijax.types.scalar import ScalarType, i32, u1, u32
 
 Interval: TypeAlias = tuple[int, int]
+Facts: TypeAlias = tuple[tuple["Lanes", int, int], ...]
+"""Varying integers, each with an interval that it lies in."""
 
-MOST_CASES = 4
+MOST_CASES, _MOST_FACTS = 4, 16
 _COMPARISONS = frozenset(name for name, op in OPS.items() if op.typing is Typing.COMPARE)
 
 
@@ -47,13 +49,15 @@ def _operator(op: str) -> Callable[[Lanes, Lanes | int], Lanes]:
 class Lanes:
     """`data` broadcasts to the tile's shape. An integer lies in `[low, high]` in every lane that is active."""
 
-    __slots__ = ("cases", "data", "dtype", "high", "is_uniform", "known", "low", "ramp")
+    __slots__ = ("cases", "data", "dtype", "high", "if_false", "if_true", "is_uniform", "known", "low", "ramp")
 
     def __init__(
         self, data: Array, dtype: ScalarType, interval: Interval | None = None, ramp: Ramp | None = None
     ) -> None:
         self.data, self.dtype, self.ramp, self.is_uniform = data, dtype, ramp, not data.shape
         self.cases: Cases | None = None
+        self.if_true: Facts = ()
+        self.if_false: Facts = ()
         if self.is_uniform and not dtype.is_float and is_concrete(data):
             interval = (int(data),) * 2
         self.low, self.high = interval or (dtype.lowest, dtype.highest)
@@ -124,6 +128,8 @@ def apply(op: str, *operands: Lanes, result: ScalarType | None = None) -> Lanes:
     if result is i32 and data.shape:
         lanes.ramp = _ramp(op, *operands)
         lanes.cases = None if lanes.ramp else _cases(op, *operands)
+    elif result is u1 and data.shape and not source.is_float:
+        lanes.if_true, lanes.if_false = _facts(op, *operands)
     return lanes
 
 
@@ -221,5 +227,30 @@ def _cases(op: str, *operands: Lanes) -> Cases | None:
         is_left = operands[0] if op == "select" else x < y if op == "min" else x >= y
         return [*((is_left & holds, value) for holds, value in left.find()), *right.find()]
 
-    cases = Cases(left.number * right.number, combined) if op in ("add", "sub") else Cases(left.number + right.number, either)
+    cases = (
+        Cases(left.number * right.number, combined)
+        if op in ("add", "sub")
+        else Cases(left.number + right.number, either)
+    )
     return cases if cases.number <= MOST_CASES else None
+
+
+def _facts(op: str, x: Lanes, y: Lanes | None = None, *_: Lanes) -> tuple[Facts, Facts]:
+    """What follows from a condition where it is true, and where it is false."""
+    if y is None:
+        return (x.if_false, x.if_true) if op == "invert" else ((), ())
+    if op in ("and", "or"):
+        return (
+            ((x.if_true + y.if_true)[-_MOST_FACTS:], ())
+            if op == "and"
+            else ((), (x.if_false + y.if_false)[-_MOST_FACTS:])
+        )
+    if op not in ("lt", "le", "gt", "ge"):
+        return (), ()
+
+    def ordered(less: Lanes, more: Lanes, gap: int) -> Facts:
+        bounds = (less, less.low, more.high - gap), (more, less.low + gap, more.high)
+        return tuple(fact for fact in bounds if not fact[0].is_uniform)
+
+    (less, more), is_strict = (x, y) if op[0] == "l" else (y, x), op[1] == "t"
+    return ordered(less, more, is_strict), ordered(more, less, not is_strict)

@@ -32,11 +32,14 @@ class Rolled:
         executables = tuple(executable for executable, _ in members)
         storages = list(dict.fromkeys(storage for _, some in members for storage in some))
         wiring = tuple(tuple(map(storages.index, some)) for _, some in members)
-        self.program, self._storages = executables[0].backend.program(executables, wiring), [*map(weakref.ref, storages)]
+        self.program, self._storages = (
+            executables[0].backend.program(executables, wiring),
+            [*map(weakref.ref, storages)],
+        )
 
-    def storages(self) -> list[Any]:
+    def storages(self) -> tuple[Any, ...]:
         """With `None` for one that has been freed."""
-        return [storage() for storage in self._storages]
+        return tuple([storage() for storage in self._storages])
 
     def tags(self) -> dict[Member, bytes]:
         storages = self.storages()
@@ -88,7 +91,7 @@ class LaunchQueue:
 
     def _rolled_for(self, waiting: list[tuple[Member, bytes]]) -> Rolled | None:
         """One for the members that keep taking turns, or else for some that have not been compiled by themselves."""
-        if len(waiting) < _FREQUENT and all([member[0].program.is_compiled for member, _ in waiting]):
+        if len(waiting) < _FREQUENT and all(member[0].program.is_compiled for member, _ in waiting):
             return None
         members = [member for member, _ in waiting]
         turns = Counter([member for member, before in zip(members, [None, *members]) if member != before])

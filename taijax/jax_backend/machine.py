@@ -38,10 +38,22 @@ class Machine:
         self.declared_at: dict[ir.Root, int] = {}
         self.lengths: dict[ir.Root, Lanes] = {}
         """The real first extents of padded buffers."""
+        self.narrowed: dict[Lanes, Lanes] = {}
+        """Values with the intervals that the conditions around the current statement leave them."""
         self.faults, self.is_checked = _NO_FAULT, True
 
     def value(self, value: ir.Value) -> Components:
-        return (constant(value.value, value.type.dtype),) if isinstance(value, ir.Const) else self.values[value]
+        if isinstance(value, ir.Const):
+            return (constant(value.value, value.type.dtype),)
+        return [self.narrowed.get(x, x) for x in self.values[value]] if self.narrowed else self.values[value]
+
+    def narrow(self, condition: Lanes) -> None:
+        self.narrowed = dict(self.narrowed)
+        for lanes, low, high in condition.if_true:
+            known = self.narrowed.get(lanes, lanes)
+            if max(low, known.low) < min(high, known.high):
+                narrower = known.within(low, high)
+                self.narrowed = {x: narrower if y is known else y for x, y in self.narrowed.items()} | {lanes: narrower}
 
     def scalars(self, values: Sequence[ir.Value]) -> list[Lanes]:
         return [self.value(value)[0] for value in values]
@@ -58,6 +70,7 @@ class Machine:
 
     def execute(self, s: ir.Statement) -> None:
         """Any statement that has no block."""
+        self.memory.note = functools.partial(self.planner.note, s.span)
         match s:
             case ir.Instruction():
                 self.values[s] = self.compute(s)

@@ -42,6 +42,8 @@ class Memory:
         self.planes: dict[Plane, Array] = {}
         self.pending: list[Update] = []
         """Scatters wait until their plane is needed, so that many share one loop over the lanes."""
+        self.note: Callable[[str], None] = lambda _: None
+        """Says something about the current statement."""
         self.working = TRUE
         """The lanes of the tile that have an iteration, which are nearly all."""
         self.worker: Lanes | None = None
@@ -75,7 +77,9 @@ class Memory:
         if isinstance(root, Stack):  # Lanes last, so that those at one depth make a window.
             return (root, 0), Address([component, *element.coordinates], (root.type.size, *layout.shape), element.tile)
         if layout.is_stacked:
-            return (root, 0), Address([*element.coordinates, component], layout.plane_shape, element.tile, layout.margin)
+            return (root, 0), Address(
+                [*element.coordinates, component], layout.plane_shape, element.tile, layout.margin
+            )
         return (root, component.low), element
 
     def _is_direct(self, root: ir.Root, component: Lanes) -> bool:
@@ -102,6 +106,7 @@ class Memory:
                 found = select(holds, read(window), found)
         else:
             data = address.strided(engine, plane)
+            self.note("reads lane by lane: " + ("a gather" if data is None else "the addresses are a stride apart"))
             found = Lanes(engine.gather(plane, address.flat.data) if data is None else data, dtype)
         return select(address.inside, found, constant(0, dtype))
 
@@ -128,7 +133,9 @@ class Memory:
             return pick(component, root.type.size, dtype, write_to)
         return self._write_at(*self._scalar(root, element, component), mask, op, value, keep_old)
 
-    def _write_at(self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool) -> Lanes:
+    def _write_at(
+        self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool
+    ) -> Lanes:
         dtype, tile, mask = value.dtype, address.tile, busy & address.inside
         if mask.known == 0 or 0 in address.shape:
             return constant(0, dtype)
@@ -151,8 +158,13 @@ class Memory:
             return constant(0, dtype)
         return self._scatter(key, address, busy, op, value, keep_old)
 
-    def _scatter(self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool) -> Lanes:
+    def _scatter(
+        self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool
+    ) -> Lanes:
         tile, flat, dtype, mask = address.tile, address.flat, value.dtype, busy & address.inside
+        self.note(
+            "lanes take turns at an atomic whose result is used" if keep_old else "writes lane by lane: a scatter"
+        )
         if address.margin:
             flat, mask = select(mask, flat, self._spare(address) + (tile.lane(self.engine) & _SPARES - 1)), TRUE
         update = Update(key, op, *(tile.spread(lanes).reshape(-1) for lanes in (flat, mask, value)))

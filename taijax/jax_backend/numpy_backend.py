@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from taijax.errors import Span
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import walk
 from taijax.jax_backend.derivatives.launching import Differentiating
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.numpy_engine import NumpyEngine
 from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.reports import Reports
-from taijax.jax_backend.schedule import NUMPY, Planner, Schedule
+from taijax.jax_backend.schedule import NUMPY, SERIAL, Planner, Schedule
 from taijax.jax_backend.storage import PlaneStorage
 from taijax.jax_backend.vectoriser import Vectoriser
 from taijax.types.compound import Type
 
 
 class NumpyBackend(Differentiating):
-    is_accelerator = False
+    is_accelerator, compile_seconds = False, 0.0
 
     def __init__(self, debug: bool, schedule: Schedule | None) -> None:
         self.debug, self.target = debug, replace(NUMPY, forced=schedule)
@@ -55,6 +57,10 @@ class NumpyBackend(Differentiating):
             return [result.item() for result in outcome.results]
 
         return launch
+
+    def explain(self, kernel: ir.Kernel, memory: object) -> list[tuple[Span, str]]:
+        tiles = f"NumPy runs up to {self.target.most_lanes} iterations at once, on one thread"
+        return [(s.span, tiles if s.parallel else SERIAL) for s in walk(kernel.body) if isinstance(s, ir.For)]
 
     def check(self) -> None:
         """A launch raises its own faults, so none is ever pending."""

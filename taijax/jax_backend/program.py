@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -41,15 +43,16 @@ def compiler_options(fast_math: bool, *unwanted_passes: str) -> dict[str, str | 
     }
 
 
-class Runner(Protocol):
-    """What the queue needs of a program."""
-
-    most_rows: int
-
-    @property
-    def is_compiled(self) -> bool: ...
-
-    def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None: ...
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing makes so many objects that it would set off a full collection, which takes as long as a small kernel."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class State(NamedTuple):
@@ -99,7 +102,7 @@ class Program(ABC):
     @cached_property
     def compiled(self) -> Any:
         began = time.perf_counter()
-        with jax.enable_x64(True), deeper_stack():
+        with jax.enable_x64(True), deeper_stack(), _collector_paused():
             compiled = self.compile()
         self.backend.compile_seconds += time.perf_counter() - began
         return compiled

@@ -7,14 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from taijax.errors import Span
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import Effects, accesses, effects, outermost, used_values, walk
+from taijax.ir.analysis import Effects, accesses, effects, parallel_loops, used_values, walk
 from taijax.jax_backend.layout import MOST_PLANES
 from taijax.jax_backend.routines import Stack
+from taijax.jax_backend.sharing.nodes import Shared
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.variance import Kind, Variance
 
 Shape = tuple[int, ...]
+
+SERIAL = "its trips run in order, as it is not an outermost `for`, or is serialised"
 
 
 class Schedule(Enum):
@@ -45,6 +49,7 @@ XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 
 _STRAIGHT_LANES, _LIGHT_LANES = 256, 512
 _SHORTEST_ROW = 24
+_FEWEST_SHARED_LANES, _FEWEST_SHARED_TILES = 32, 8
 _LIGHT, _WORTH_UNROLLING = 60, 400  # weight
 _UNKNOWN_EXTENT_LANES = 1 << 12
 _MOST_WHOLE_RESULTS = 2
@@ -58,7 +63,9 @@ class Planner:
     """The facts about a kernel that schedules rest on, each worked out once."""
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
-        self.target = target
+        self.target, self.is_quiet = target, target.is_eager
+        self.notes: dict[tuple[Span, str], None] = {}
+        """For `kernel.explain()`. The vectoriser adds its own."""
         self.used = used_values(kernel)
         places = (s.place for s in walk(kernel.body) if isinstance(s, ir.Load | ir.Store | ir.Atomic))
         self.tables = {
@@ -69,7 +76,7 @@ class Planner:
         """Wide locals that are indexed at run time. They live in memory: a select for each component costs more."""
         self._effects: dict[int, Effects] = {}
         self._variances: dict[object, Variance] = {}
-        loops = [s for s in outermost(kernel.body) if isinstance(s, ir.For) and s.parallel]
+        loops = parallel_loops(kernel.body)
         self._spinning = set(filter(self._may_spin, loops))
         self._affordable_lanes = {loop: max(1, _MOST_PRIVATE_SCALARS // self._private_scalars(loop)) for loop in loops}
         self.unrolls = any(self.effects(x.body).loops for x in loops) and effects(kernel.body).weight < _WORTH_UNROLLING
@@ -101,30 +108,46 @@ class Planner:
 
     def tile(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> Tile:
         """`extents` are None where only the run knows them."""
-        written = {root: shapes[root] for root in self.effects(loop).writes}
-        forced = Schedule.LANE if loop in self._spinning else self.target.forced
-        schedule = forced or self._choose(loop, extents, written)
-        stages = self.target.stages and not self.effects(loop).talks
-        if schedule is Schedule.LANE:
-            return Tile((1,) * len(extents), stages)
-        if schedule is Schedule.WHOLE:
-            lanes = _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes
-            return Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])))
-        variance = self.variance(loop)
-        diverges = any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While))
-        done = self.effects(loop.body)
-        lanes = _STRAIGHT_LANES if done.loops or done.weight > _LIGHT else _LIGHT_LANES
-        lanes = min(lanes, self.target.divergent_lanes) if diverges else lanes
-        if extents and (extents[-1] or 0) >= _SHORTEST_ROW and not self._rows_join(loop, extents, shapes):
-            lanes = min(lanes, extents[-1] or lanes)
-        return Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])), stages)
+        schedule, reason = self._choose(loop, extents, {root: shapes[root] for root in self.effects(loop).writes})
+        stages = self.target.stages and not self.effects(loop).talks and schedule is not Schedule.WHOLE
+        if schedule is Schedule.TILES:
+            lanes, reason = self._lanes(loop, extents, shapes), reason or self._character(loop)[1]
+        else:
+            lanes = (
+                1 if schedule is Schedule.LANE else _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes
+            )
+        tile = Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])), stages)
+        form = f"vectorised in tiles of {' x '.join(map(str, tile.sizes))}" if tile.shape else "not vectorised"
+        self.note(loop.span, f"{form} (schedule {schedule.value!r}), as {reason}")
+        return tile
+
+    def note(self, span: Span, text: str) -> None:
+        if not self.is_quiet:
+            self.notes[span, text] = None
+
+    def _character(self, loop: ir.For) -> tuple[int, str]:
+        """The lanes that suit a body: few if some may wait for others, and otherwise what fits in the cache."""
+        variance, done = self.variance(loop), self.effects(loop.body)
+        if any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While)):
+            return min(_STRAIGHT_LANES, self.target.divergent_lanes), "its iterations take different numbers of trips"
+        if done.loops or done.weight > _LIGHT:
+            return _STRAIGHT_LANES, "its temporaries then stay in the first-level cache"
+        return _LIGHT_LANES, "its body is short"
+
+    def _lanes(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> int:
+        lanes, row = self._character(loop)[0], extents[-1] if extents else None
+        if isinstance(loop, Shared) and self.effects(loop.body).loops and None not in extents:
+            lanes = min(lanes, max(_FEWEST_SHARED_LANES, math.prod(filter(None, extents)) // _FEWEST_SHARED_TILES))
+        return min(lanes, row) if row and row >= _SHORTEST_ROW and not self._rows_join(loop, extents, shapes) else lanes
 
     def _rows_join(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> bool:
         """Whether each access that is a slice in a tile of one row is still one in a tile of several."""
         variance = self.variance(loop)
         for place in (s.place for s in accesses(loop.body) if isinstance(s.place.root, ir.Buffer)):
             kinds = [variance.of(at) for at in place.index[-len(extents) :]]
-            is_whole = kinds == [Kind.AFFINE] * len(extents) and shapes[place.root][-len(extents) :][1:] == (*extents[1:],)
+            is_whole = kinds == [Kind.AFFINE] * len(extents) and shapes[place.root][-len(extents) :][1:] == (
+                *extents[1:],
+            )
             if variance.of(*place.index) in (Kind.AFFINE, Kind.POSITIONAL) and not is_whole:
                 return False
         return True
@@ -141,18 +164,32 @@ class Planner:
         is_private = self.variance(loop).is_private
         return any(isinstance(s, ir.Atomic) and s in self.used and not is_private(s.place.root) for s in waits)
 
-    def _choose(self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]) -> Schedule:
+    def _choose(
+        self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]
+    ) -> tuple[Schedule, str | None]:
+        if loop in self._spinning:
+            return Schedule.LANE, "an iteration may wait for another's atomic"
+        if self.target.forced:
+            return self.target.forced, "ti.init asks for that"
+        if not self.target.stages:
+            return Schedule.WHOLE, "that suits the device"
+        if self.effects(loop).talks:
+            return Schedule.WHOLE, "it prints or asserts"
+        if self.target.has_threads and self._suits_whole_arrays(loop, extents, written):
+            return Schedule.WHOLE, "XLA can spread it over its threads"
+        return Schedule.TILES, None
+
+    def _suits_whole_arrays(
+        self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]
+    ) -> bool:
         """XLA spreads whole arrays over its threads, but their temporaries go through main memory."""
-        done = self.effects(loop.body)
-        if not self.target.stages or done.talks:
-            return Schedule.WHOLE
-        if done.loops or not self.target.has_threads or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS:
-            return Schedule.TILES
+        if self.effects(loop.body).loops or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS:
+            return False
         variance, results = self.variance(loop), sum(root.type.size for root in written)
         # Each result is a pass over all the inputs, which threads make up for only if there is much to compute.
         is_costly = any(isinstance(s, ir.Apply) and s.op in _COSTLY_OPS and variance.of(s) for s in walk(loop.body))
         if results > _MOST_WHOLE_RESULTS and not is_costly:
-            return Schedule.TILES
+            return False
         for s in walk(loop.body):
             if isinstance(s, ir.Load | ir.Store | ir.Atomic) and not variance.is_private(root := s.place.root):
                 kind = variance.of(*s.place.index)
@@ -160,8 +197,8 @@ class Planner:
                 shares_gathers = kind is Kind.VARYING and results > 1
                 updates_a_part = not isinstance(s, ir.Store) and written.get(root, tuple(extents)) != tuple(extents)
                 if scatters_or_reduces or shares_gathers or updates_a_part:
-                    return Schedule.TILES
-        return Schedule.WHOLE
+                    return False
+        return True
 
 
 def _fit(extents: Sequence[int | None], lanes: int) -> tuple[int, ...]:

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import Effects
+from taijax.ir.analysis import Effects, jumps_out
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.machine import Machine
 from taijax.jax_backend.masks import Frame, Masks
-from taijax.jax_backend.sharing.nodes import FLAGS, SEAT, WORKER, WORKERS, Barrier, Shared
+from taijax.jax_backend.schedule import SERIAL
+from taijax.jax_backend.sharing.nodes import FLAGS, SEAT, WORKER, WORKERS, Barrier, Merge, Shared
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.trimming import trimmed
 from taijax.jax_backend.variance import Variance
@@ -29,6 +30,10 @@ Carry = list[Any]
 """The arrays that pass through one of the engine's loops or branches."""
 
 _DEEPEST_BRANCH = 12  # Beyond it, as in a long `elif` chain, masks do the work: real branches fill Python's stack.
+
+_DIVERGENT = "lanes leave it at different times, and a tile goes on until its last lane has"
+_IN_STEP = "all the lanes of a tile take its trips together"
+_ONE_LANE = f"not vectorised: {SERIAL}"
 
 
 class Outcome(NamedTuple):
@@ -151,8 +156,9 @@ class Vectoriser(Machine):
     def arm(self, block: ir.Block, condition: Lanes) -> None:
         if not block:
             return
-        self.masks = self.masks.push(Frame(condition))
+        self.masks, outer_bounds = self.masks.push(Frame(condition)), self.narrowed
         active = self.masks.active
+        self.narrow(condition)
         if (
             active.known is not None
             or len(self.masks.frames) > _DEEPEST_BRANCH
@@ -167,7 +173,7 @@ class Vectoriser(Machine):
 
             is_taken, effects = active.any().data, self.planner.effects(block)
             self.through(lambda body, carry: self.engine.branch(is_taken, body, carry), effects, taken)
-        self.masks = self.masks.pop()
+        self.masks, self.narrowed = self.masks.pop(), outer_bounds
 
     # Loops in which each lane takes its trips in order
 
@@ -178,9 +184,14 @@ class Vectoriser(Machine):
         counters: Carry,
         prepare: Callable[[Carry], None],
         advance: Callable[[Carry], tuple[Lanes, Carry]],
+        trips: Lanes | None = None,
     ) -> None:
-        """Take trips while any lane is alive. After each, `advance` says which go on, and steps the counters."""
+        """Take trips while any lane is alive. After each, `advance` says which go on, and steps the counters.
+
+        `trips` is their number, if that is all that the first counter counts.
+        """
         diverges = bool(self.tile.shape and self.variance and self.variance.of(loop))
+        self.planner.note(loop.span, _DIVERGENT if diverges else _IN_STEP if self.tile.shape else _ONE_LANE)
         entering = enters & (self.masks.active if diverges else self.masks.active.any())
         if entering.known == 0:
             return
@@ -196,7 +207,11 @@ class Vectoriser(Machine):
             return [self.carried(alive & goes_on, loop), counters]
 
         def run() -> None:
-            self.repeat(loop, [self.carried(entering, loop), counters], lambda c: Lanes(c[0], u1).any().data, trip)
+            if trips is None or diverges or jumps_out(loop.body):
+                self.repeat(loop, [self.carried(entering, loop), counters], lambda c: Lanes(c[0], u1).any().data, trip)
+            else:  # With no flag to carry, scalar code is quicker.
+                count = select(entering, trips, constant(0)).data.view(np.uint32)
+                self.repeat(loop, counters, lambda c: c[0].view(np.uint32) < count, lambda c: trip([None, c])[1])
 
         self.staged(loop, run, not (self.tile.shape or (isinstance(loop, ir.While) and loop.outermost)))
 
@@ -236,7 +251,8 @@ class Vectoriser(Machine):
         enters = TRUE
         for begin, end in bounds:
             enters &= begin < end
-        self.lockstep(loop, enters, [self.carried(constant(0), *wrapping) for _ in bounds], prepare, advance)
+        trips = bounds[0][1] - bounds[0][0] if len(bounds) == 1 else None
+        self.lockstep(loop, enters, [self.carried(constant(0), *wrapping) for _ in bounds], prepare, advance, trips)
 
     # Parallel loops
 
@@ -245,6 +261,7 @@ class Vectoriser(Machine):
         shared = [root for root in effects.writes if root in self.registers]
         for var in shared:
             self.spill(var, self.registers.pop(var))
+        self.planner.is_quiet = isinstance(loop, Merge) or self.planner.target.is_eager
         bounds = [self.scalars(pair) for pair in loop.bounds]
         box = [range(begin.low, end.low) for begin, end in bounds if None not in (begin.known, end.known)]
         if len(box) == len(bounds) and self.planner.trims(math.prod(map(len, box))):
@@ -252,6 +269,7 @@ class Vectoriser(Machine):
         extents = [select(begin < end, end - begin, constant(0)).maximum(0) for begin, end in bounds]
         if not any(extent.known == 0 for extent in extents):
             self.tiles(loop, bounds, extents)
+        self.planner.is_quiet = self.planner.target.is_eager
         for var in shared:
             element = self.memory.address(var, [], self.tile)
             self.registers[var] = [self.memory.load(var, element, constant(k)) for k in range(var.type.size)]
@@ -315,6 +333,6 @@ class Vectoriser(Machine):
     def barrier(self, s: Barrier) -> None:
         memory, (worker, workers) = self.memory, self.scalars(SEAT)
         planes = [memory.planes_of(root) for root in s.roots]
-        flags, planes = self.engine.meet(*memory.planes_of(FLAGS), worker.data, workers.data, planes)
+        flags, planes = self.engine.meet(memory.plane((FLAGS, 0)), worker.data, workers.data, planes)
         for root, some in zip((FLAGS, *s.roots), [[flags], *planes]):
             memory.attach(root, memory.layouts[root], some)

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from taijax.errors import Span, TaichiRuntimeError
 from taijax.ir import nodes as ir
 from taijax.ir.library import filler
 from taijax.jax_backend.derivatives.launching import Differentiating
@@ -95,6 +96,14 @@ class XlaBackend(Differentiating, ABC):
     def compile(self, kernel: ir.Kernel) -> Launcher:
         return self._launchers.get(kernel) or self._launchers.setdefault(kernel, Launcher(self, kernel))
 
+    def explain(self, kernel: ir.Kernel, memory: Sequence[Any] | None) -> list[tuple[Span, str]]:
+        launcher = self.compile(kernel)
+        if memory is not None:
+            return Executable(self, kernel, launcher.layouts(memory, pads=False)).notes()
+        if not launcher.executables:
+            raise TaichiRuntimeError(f"{kernel.name} has not run by itself, so explain() needs its arguments")
+        return next(reversed(launcher.executables.values())).notes()
+
     def check(self) -> None:
         if self.queue.waiting or self.unchecked:
             with self.queue.lock:
@@ -128,13 +137,10 @@ class Launcher:
         self.backend.queue.add((executable, (*memory, *executable.scratch)), executable.pack(*arguments))
         return []
 
-    def explain(self, memory: Sequence[Any]) -> list[tuple[Any, str]]:
-        raise NotImplementedError
-
     def _add(self, key: Hashable, layouts: list[Layout]) -> Executable:
         return self.executables.setdefault(key, Executable(self.backend, self.kernel, layouts))
 
-    def _layouts(self, memory: Sequence[Any], pads: bool) -> list[Layout]:
+    def layouts(self, memory: Sequence[Any], pads: bool) -> list[Layout]:
         def of_array(array: NDArray[Any], element: Type) -> Layout:
             layout = Layout.of_array(array, element)
             return self.backend.layout(layout.padded() if pads else layout)
@@ -146,7 +152,7 @@ class Launcher:
         if not (executable := self.executables.get(key)):
             # Arrays whose length keeps changing are padded, or every launch would compile.
             pads = len(self.executables) >= _SHAPES_BEFORE_PADDING
-            layouts = self._layouts(memory, pads)
+            layouts = self.layouts(memory, pads)
             key = tuple(layouts) if pads else key
             executable = self.executables.get(key) or self._add(key, layouts)
             arguments = [*arguments, *(len(m) for m, layout in zip(memory, layouts) if layout.is_padded)]

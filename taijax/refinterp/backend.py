@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from taijax.errors import Span
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import walk
 from taijax.refinterp.derivatives import ReferenceDerivatives
 from taijax.refinterp.interpreter import run, view
 from taijax.types.compound import Type
@@ -40,7 +42,12 @@ def _arrays(memory: Sequence[Any]) -> list[NDArray[Any]]:
 
 
 class ReferenceBackend:
-    allocate, is_accelerator = ArrayStorage, False
+    allocate, is_accelerator, compile_seconds = ArrayStorage, False, 0.0
+
+    def explain(self, kernel: ir.Kernel, memory: object) -> list[tuple[Span, str]]:
+        return [
+            (s.span, "the interpreter runs one iteration at a time") for s in walk(kernel.body) if isinstance(s, ir.For)
+        ]
 
     def compile(self, kernel: ir.Kernel) -> Callable[[Sequence[ir.Scalar], Sequence[Any]], list[ir.Scalar]]:
         return lambda arguments, memory: run(kernel, arguments, _arrays(memory))

@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
+from taijax.errors import Span
 from taijax.ir import nodes as ir
 from taijax.jax_backend.derivatives.regions import Regions
 from taijax.jax_backend.plain.scalarise import Shapes
@@ -72,10 +73,15 @@ class Derivatives(Protocol):
 
 class Backend(Protocol):
     is_accelerator: bool
+    compile_seconds: float
+    """All the time that it has spent compiling."""
 
     def allocate(self, shape: tuple[int, ...], element: Type) -> Storage: ...
 
     def compile(self, kernel: ir.Kernel) -> Launch: ...
+
+    def explain(self, kernel: ir.Kernel, memory: Memories | None) -> list[tuple[Span, str]]:
+        """Notes on how it would run. With no memory, they are for the last shapes that were new to it."""
 
     def differentiate(
         self, kernel: ir.Kernel, shapes: Shapes, active: Collection[ir.Buffer], volatile: Container[ir.Root] | None

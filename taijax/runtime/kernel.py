@@ -19,6 +19,7 @@ from taijax.ir.analysis import walk
 from taijax.ir.printer import show
 from taijax.limits import deeper_stack
 from taijax.runtime import foreign, program
+from taijax.runtime.explaining import explanation
 from taijax.runtime.gradients import pull_as_found
 from taijax.runtime.inputs import Inputs, require_writable
 from taijax.runtime.launch import Binding, Call, Code
@@ -82,6 +83,17 @@ class Kernel(Function):
         Fields are read as they are now. If the kernel overwrites a value that is needed, it must run in a Tape.
         """
         self._compiled().pull_back(self.bind(args, kwargs))
+
+    @user_facing
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """How each loop runs and why, by source line: with these arguments, or else as it was last compiled.
+
+        Nothing is launched.
+        """
+        compiled = self._compiled()
+        if args or kwargs or not self.names:
+            return compiled.explain(self.bind(args, kwargs))
+        return compiled.explain(None)
 
     def _compiled(self) -> _Compiled:
         if in_kernel():
@@ -153,6 +165,18 @@ class _Compiled:
         if instance.code.is_random:
             raise self.blamed(TaichiRuntimeError("only a ti.ad.Tape knows which random numbers a launch drew"))
         pull_as_found(Call(instance.bind(inputs.memories), inputs.scalars))
+
+    def explain(self, args: tuple[Any, ...] | None) -> str:
+        if args is not None:
+            instance, inputs = self.find(args)
+            binding: Binding | None = instance.bind(inputs.memories)
+        elif self.instances:
+            instance = next(reversed(self.instances.values()))
+            binding = instance.binding
+        else:
+            raise TaichiRuntimeError(f"{self.source.name} has not been launched, so explain() needs its arguments")
+        notes = self.program.backend.explain(instance.code.kernel, binding.storages() if binding else None)
+        return explanation(self.source.name, notes)
 
     @deeper_stack()
     def instantiate(self, args: tuple[Any, ...], inputs: Inputs) -> _Instance:

@@ -18,6 +18,10 @@ class Method(functools.partial[Any]):
     def grad(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__func__.grad(self.__self__, *args, **kwargs)
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        has_arguments = args or kwargs or len(self.__func__.names) == 1
+        return self.__func__.explain(self.__self__, *args, **kwargs) if has_arguments else self.__func__.explain()
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.func, name)
 

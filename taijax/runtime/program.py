@@ -125,7 +125,7 @@ def _make_backend(config: Config, device: Any) -> Backend:
         return ReferenceBackend()
     if config.backend == "numpy":
         return NumpyBackend(config.debug, config.schedule)
-    return _xla_backend(config, device, device.platform == "cpu")
+    return _xla_backend(config, device, is_cpu=device.platform == "cpu")
 
 
 def _xla_backend(config: Config, device: Any, is_cpu: bool) -> Backend:

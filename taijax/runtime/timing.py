@@ -32,7 +32,7 @@ class Timer:
 
     def _seconds(self) -> float:
         """On a clock that stands still while the backend compiles."""
-        return time.perf_counter() - getattr(self.backend, "compile_seconds", 0.0)
+        return time.perf_counter() - self.backend.compile_seconds
 
 
 class TimedDerivatives:

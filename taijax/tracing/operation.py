@@ -15,10 +15,10 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects
 from taijax.jax_backend.derivatives.activity import dependents
 from taijax.jax_backend.derivatives.derivative import Derivative
-from taijax.jax_backend.plain.scalarise import scalarised
 from taijax.jax_backend.executable import trace_launch
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.plain.scalarise import scalarised
 from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.reports import NO_FAULT, Reports
 from taijax.jax_backend.schedule import Planner, Target

@@ -16,8 +16,8 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from taijax.jax_backend.program import compiler_options
 from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.program import compiler_options
 from taijax.jax_backend.schedule import XLA_ACCELERATOR
 from taijax.jax_backend.xla_cpu import tuned_anywhere
 from taijax.tracing.contexts import outside

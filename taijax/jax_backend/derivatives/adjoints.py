@@ -13,8 +13,8 @@ from typing import NamedTuple
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import operands
 from taijax.jax_backend.derivatives.activity import Name, dependents
-from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.derivatives.replay import Replayer
+from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.routines import Stack
 
 _SINGULAR = frozenset({"div", "sqrt", "log", "pow", "powi", "asin", "acos"})

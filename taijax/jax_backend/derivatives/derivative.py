@@ -10,16 +10,16 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import blocks, walk
 from taijax.jax_backend.derivatives.access_rule import dry_run
 from taijax.jax_backend.derivatives.activity import dependents, is_local
-from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.derivatives.grafts import with_grafts
 from taijax.jax_backend.derivatives.linearise import with_tangents
 from taijax.jax_backend.derivatives.logs import Hazards, Redirector, Saver
 from taijax.jax_backend.derivatives.ordering import ordered
-from taijax.jax_backend.plain.outline import Outline, pruned
 from taijax.jax_backend.derivatives.regions import Regions
-from taijax.jax_backend.plain.scalarise import Shapes, scalarised
 from taijax.jax_backend.derivatives.transpose import transposed
 from taijax.jax_backend.plain.collapsing import collapsed
+from taijax.jax_backend.plain.footprint import Footprints
+from taijax.jax_backend.plain.outline import Outline, pruned
+from taijax.jax_backend.plain.scalarise import Shapes, scalarised
 from taijax.limits import deeper_stack
 
 

@@ -13,9 +13,9 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses, walk
 from taijax.ir.editing import place_at
 from taijax.jax_backend.derivatives.counting import ends_in_break
-from taijax.jax_backend.plain.footprint import Box
 from taijax.jax_backend.derivatives.replay import Replayer, is_register
 from taijax.jax_backend.derivatives.shelf import Shelf, scalars_in
+from taijax.jax_backend.plain.footprint import Box
 
 _SERIAL_SHELF, _LANE_SHELF = 1 << 22, 1 << 13  # scalars
 _SEGMENT = 1024  # trips

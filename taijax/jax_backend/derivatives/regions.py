@@ -9,8 +9,8 @@ import numpy as np
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import operands
-from taijax.jax_backend.plain.footprint import Box, Footprints, Stretch
 from taijax.jax_backend.lane_ops import evaluate
+from taijax.jax_backend.plain.footprint import Box, Footprints, Stretch
 
 Reader = Callable[[int, tuple[int, ...], int], ir.Scalar]
 """From a buffer's position in the kernel, an index from zero and a component, to the scalar there."""

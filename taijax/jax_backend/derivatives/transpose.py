@@ -14,10 +14,10 @@ from taijax.ir.analysis import effects, walk
 from taijax.jax_backend.derivatives.activity import Name, dependents
 from taijax.jax_backend.derivatives.adjoints import Adjoints
 from taijax.jax_backend.derivatives.counting import counted
-from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.derivatives.history import History, outer_registers
-from taijax.jax_backend.plain.outline import Outline
 from taijax.jax_backend.derivatives.replay import is_register
+from taijax.jax_backend.plain.footprint import Footprints
+from taijax.jax_backend.plain.outline import Outline
 from taijax.jax_backend.plain.scalarise import Shapes
 from taijax.jax_backend.routines import Stack
 

@@ -6,9 +6,9 @@ import math
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses, jumps_out
+from taijax.jax_backend.derivatives.regions import Regions
 from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.plain.outline import Outline
-from taijax.jax_backend.derivatives.regions import Regions
 from taijax.jax_backend.plain.scalarise import Shapes, scalarised
 from taijax.limits import deeper_stack
 

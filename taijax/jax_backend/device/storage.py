@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from taijax.ir.nodes import Scalar
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
-from taijax.types.compound import Type
 
 if TYPE_CHECKING:
     from taijax.jax_backend.device import DeviceBackend

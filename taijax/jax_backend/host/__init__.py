@@ -18,7 +18,7 @@ from taijax.jax_backend.host.program import HostProgram
 from taijax.jax_backend.host.storage import HostStorage
 from taijax.jax_backend.host.team import MOST_WORKERS, team_of
 from taijax.jax_backend.layout import Layout
-from taijax.jax_backend.program import Runner, Wiring
+from taijax.jax_backend.program import Program, Wiring
 from taijax.jax_backend.schedule import XLA_CPU, XLA_CPU_IN_PLACE, Schedule
 from taijax.jax_backend.sharing import Plan, planned
 from taijax.jax_backend.sharing.nodes import FLAG_SPACING, FLAGS
@@ -58,7 +58,10 @@ class HostBackend(XlaBackend):
         return storage
 
     def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
-        return planned(kernel, layouts)
+        return Plan(kernel) if self._is_fill(kernel) else planned(kernel, layouts)
+
+    def _is_fill(self, kernel: ir.Kernel) -> bool:
+        return any(kernel is launcher.kernel for launcher in self.fillers.values())
 
     def scratch(self, plan: Plan) -> tuple[HostStorage, ...]:
         if not plan.is_shared:
@@ -69,6 +72,6 @@ class HostBackend(XlaBackend):
             storage.reset(np.full(wanted.buffer.type.shape, wanted.initial))
         return self.flags, *storages
 
-    def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Runner:
-        is_fill = len(members) == 1 and any(members[0].original is x.kernel for x in self.fillers.values())
-        return Filling(members[0]) if is_fill else HostProgram(members, wiring)
+    def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:
+        is_fill = len(members) == 1 and self._is_fill(members[0].original)
+        return (Filling if is_fill else HostProgram)(members, wiring)

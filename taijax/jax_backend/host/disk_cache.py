@@ -11,20 +11,20 @@ import tempfile
 from pathlib import Path
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 import taijax
 
-_SUFFIX = ".xla"
+_SUFFIX = ".taijax-program"  # The folder may be one that holds other things.
 _DIGEST = hashlib.sha256().digest_size
 
 
 @functools.cache
 def _compiler() -> bytes:
     """All that decides the machine code, apart from the program. Our own source stands for our version."""
-    facts = jax.__version__, jaxlib.__version__, np.__version__, os.environ.get("XLA_FLAGS")
+    facts = jax.__version__, jaxlib.version.__version__, np.__version__, os.environ.get("XLA_FLAGS")
     digest = hashlib.sha256(repr((facts, platform.system(), platform.machine(), __cpu_features__)).encode())
     for path in sorted(Path(taijax.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())

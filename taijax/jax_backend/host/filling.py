@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.host.program import HostProgram
 from taijax.jax_backend.packing import WORD
 
 
-class Filling:
-    most_rows, is_compiled = 1, True
-
-    def __init__(self, executable: Executable) -> None:
-        self._unpack, self._dtype = executable.packer.layout.unpack_from, executable.layouts[0].element.dtype.numpy
+class Filling(HostProgram):
+    is_compiled = True
 
     def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
-        storages[0].reset(np.array(self._unpack(table, WORD), self._dtype))
+        packer, (storage,) = self.members[0].packer, storages
+        last = packer.layout.unpack_from(table, len(table) - WORD * (packer.size + 1))
+        storage.reset(np.array(last, storage.layout.element.dtype.numpy))
         then()

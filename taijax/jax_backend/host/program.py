@@ -16,9 +16,9 @@ from jax import lax
 from taijax.ir.analysis import walk
 from taijax.ir.nodes import Scalar
 from taijax.ir.printer import show
+from taijax.jax_backend.cpu_engine import CpuEngine
 from taijax.jax_backend.executable import Executable, slot, slots
 from taijax.jax_backend.host.team import Pace
-from taijax.jax_backend.cpu_engine import CpuEngine
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.packing import WORD
 from taijax.jax_backend.program import Program, State, Wiring, compiler_options
@@ -88,7 +88,9 @@ class HostProgram(Program):
                 word = lax.min(mailbox[_FAULTS + member], outcome.fault_word.astype(np.uint32))
                 mailbox = engine.overwrite(mailbox, [_FAULTS + member], word.reshape(1))
             if outcome.results:
-                mailbox = engine.overwrite(mailbox, [self.results_start], executable.result_packer.pack(outcome.results))
+                mailbox = engine.overwrite(
+                    mailbox, [self.results_start], executable.result_packer.pack(outcome.results)
+                )
             return state._replace(notes=mailbox)
 
         if self._flags is None:
@@ -96,7 +98,7 @@ class HostProgram(Program):
         is_shared = executable.plan.is_shared
         state = launch_and_note(state) if is_shared else engine.branch(worker == 0, launch_and_note, state)
         written = dict(state.written)
-        flags, (written, mailbox) = engine.meet(*written.pop(self._flags), worker, workers, (written, state.notes))
+        flags, (written, mailbox) = engine.meet(written.pop(self._flags)[0], worker, workers, (written, state.notes))
         return state._replace(written=written | {self._flags: [flags]}, notes=mailbox)
 
     def _function(self, mailbox: Array, planes: list[list[Array]]) -> Array:
@@ -122,7 +124,9 @@ class HostProgram(Program):
             return show(kernel), kernel.is_checked, kernel.is_repeatable, lines
 
         backend, layouts = self.backend, [(x.shape, x.is_stacked, x.is_padded) for x in self.layouts]
-        return repr((*map(described, self.members), self.wiring, layouts, backend.target, backend.debug, backend.fast_math))
+        return repr(
+            (*map(described, self.members), self.wiring, layouts, backend.target, backend.debug, backend.fast_math)
+        )
 
     def compile(self) -> Compiled:
         client, talks = self.backend.client, any(member.talks for member in self.members)
@@ -139,7 +143,9 @@ class HostProgram(Program):
         if talks:  # Only JAX knows how to pass the callbacks, and the tokens that keep them in order.
             with client.unmarking():
                 compiled, tree = lowered.compile(options), jax.tree.structure((mailbox, planes))
-            return Compiled(lambda views: compiled(*tree.unflatten(views)), compiled.runtime_executable(), False, True)
+            return Compiled(
+                lambda views: compiled(*jax.tree.unflatten(tree, views)), compiled.runtime_executable(), False, True
+            )
         loaded, can_share = client.compile(lowered, options, any(x.planner.unrolls for x in self.members), shared)
         may_fault = any(member.reports.sites for member in self.members)
         if cache:
@@ -162,7 +168,7 @@ class HostProgram(Program):
             _at_once(calls)
 
     def _lead(self, table: bytes, views: list[Any], calls: list[tuple[Any, ...]]) -> None:
-        own, team = self._mailboxes[0], self.backend.team
+        (then,), own, team = calls[-1], self._mailboxes[0], self.backend.team
         own.words[_WORKERS] = workers = team.size if self._pace.wants_team() else 1
         for inbox, mailbox in zip(team.inboxes, self._mailboxes[1:workers]):
             calls.insert(0, (inbox.put, functools.partial(self._help, mailbox, table, views)))
@@ -175,6 +181,7 @@ class HostProgram(Program):
             own.words[_WORKERS] = 1
         if self._failure:
             failure, self._failure = self._failure, None
+            then()  # A part of it has run, so it must not run again.
             raise failure
         self._pace.record(workers, (time.perf_counter() - began) / len(table))
 
@@ -197,7 +204,7 @@ class HostProgram(Program):
         return self.members[0].result_packer.layout.unpack_from(self._mailboxes[0].bytes, WORD * self.results_start)
 
     def take_fault(self) -> tuple[Executable, int] | None:
-        if all([mailbox.faults.tobytes() == self._no_faults for mailbox in self._mailboxes]):
+        if all(mailbox.faults.tobytes() == self._no_faults for mailbox in self._mailboxes):
             return None
         words = np.min([mailbox.faults for mailbox in self._mailboxes], axis=0)
         member = int(np.argmax(words != NO_FAULT))

@@ -1,4 +1,4 @@
-"""Makes `for i ...: for j ...: x[i, j] = ...` one parallel loop, so that lanes lie along the rows and not across them."""
+"""Makes `for i ...: for j ...: x[i, j] = ...` one parallel loop, so that lanes lie along rows, not across them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,9 @@ def collapsed(plain: ir.Kernel, shapes: Shapes) -> ir.Kernel:
 
 def _collapsed(outer: ir.For, footprints: Footprints, used: set[ir.Value]) -> ir.For:
     best = loop = outer
-    while loop.body and isinstance(inner := loop.body[-1], ir.For) and _can_join(outer, loop.body[:-1], inner, footprints):
+    while (
+        loop.body and isinstance(inner := loop.body[-1], ir.For) and _can_join(outer, loop.body[:-1], inner, footprints)
+    ):
         found = dependence(inner, inner.indices, footprints, used)
         if found.obstacle or any(footprints.outline.is_defined_in(some[0].place.root, outer) for some in found.sums):
             break

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 from taijax.errors import Span
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import accesses, effects, used_values, walk
+from taijax.ir.analysis import accesses, effects, parallel_loops, used_values
 from taijax.ir.editing import Rewriter
 from taijax.jax_backend.cost import Costs
 from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.plain.dependence import dependence
 from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.plain.outline import Outline
 from taijax.jax_backend.plain.scalarise import Shapes, scalarised
 from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.sharing.demoting import demoted
-from taijax.jax_backend.sharing.nodes import FLAGS, SEAT, WORKER, Barrier, Shared
-from taijax.jax_backend.plain.dependence import dependence
+from taijax.jax_backend.sharing.nodes import FLAGS, SEAT, WORKER, Barrier, Merge, Shared
 from taijax.jax_backend.sharing.partials import Sum
 from taijax.types.scalar import i32
 
@@ -51,9 +51,12 @@ class Plan:
 
 def planned(kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
     """It does not depend on the size of the team, so neither do results."""
-    kernel, shapes = prepared(kernel, layouts), {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)}
+    kernel, shapes = (
+        prepared(kernel, layouts),
+        {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)},
+    )
     if reason := _why_no_team(kernel, layouts):
-        return Plan(kernel, notes=[(s.span, f"one thread, as {reason}") for s in walk(kernel.body) if _is_parallel(s)])
+        return Plan(kernel, notes=[(s.span, f"one thread, as {reason}") for s in parallel_loops(kernel.body)])
     plain, variables = demoted(scalarised(kernel, shapes))
     sharer = _Sharer(plain, shapes | dict.fromkeys(variables, ()))
     sharer.scratch += [Scratch(buffer, (), buffer.type.dtype.numpy.type(0)) for buffer in variables]
@@ -63,10 +66,6 @@ def planned(kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
     buffers = *kernel.buffers, FLAGS, *(scratch.buffer for scratch in sharer.scratch)
     shared = replace(shared, body=_with_barriers(shared.body), buffers=buffers)
     return Plan(shared, sharer.seconds, sharer.notes, True, sharer.scratch)
-
-
-def _is_parallel(s: ir.Statement) -> bool:
-    return isinstance(s, ir.For) and s.parallel
 
 
 def _why_no_team(kernel: ir.Kernel, layouts: Sequence[Layout]) -> str | None:
@@ -91,7 +90,7 @@ class _Sharer(Rewriter):
         self.footprints, self.used = Footprints(Outline(kernel.body), shapes), used_values(kernel)
         self.costs, self.top = Costs(self.footprints), set(kernel.body)
         self.seconds, self.notes, self.scratch = self.costs.of(kernel.body), list[tuple[Span, str]](), list[Scratch]()
-        loops = [s for s in kernel.body if isinstance(s, ir.For) and s.parallel]
+        loops = parallel_loops(kernel.body)
         found = {loop: self.cut(loop) for loop in loops}
         self.has_team = any(isinstance(found[x], _Cut) and self.costs.of([x]) >= _WORTH_A_TEAM for x in loops)
         self.cuts = {loop: cut for loop, cut in found.items() if isinstance(cut, _Cut) and self.has_team}
@@ -116,7 +115,7 @@ class _Sharer(Rewriter):
         return _Cut(next((n for n in (32, 16, 8, 4) if 16 * n <= affordable and 256 * n <= rows), 2), False, sums)
 
     def described(self, loop: ir.For, cut: _Cut | str) -> str:
-        estimate = f"about {self.costs.of([loop]) * 1e6:.2g} µs of work"
+        estimate = f"about {float(f'{self.costs.of([loop]) * 1e6:.2g}'):g} µs of work"
         if isinstance(cut, str) or not self.has_team:
             return f"one thread, as {cut if isinstance(cut, str) else 'there is too little work'} ({estimate})"
         if cut.sums:
@@ -152,7 +151,7 @@ class _Sharer(Rewriter):
                     total.merge(self, point, cut.chunks)
             bounds = tuple((self.constant(0), self.constant(size)) for size in sizes)
             is_long = sum(total.scalars for total in sums) * cut.chunks * _MERGING >= _WORTH_SHARING
-            self.emit(Shared, point, bounds, body, True, chunk, 1, is_long and bool(sizes))
+            self.emit(Merge, point, bounds, body, True, chunk, 1, is_long and bool(sizes))
 
 
 class _Use(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import effects
+from taijax.ir.analysis import effects, parallel_loops
 from taijax.ir.editing import Rewriter
 from taijax.jax_backend.routines import Stack
 
@@ -11,7 +11,8 @@ from taijax.jax_backend.routines import Stack
 def demoted(kernel: ir.Kernel) -> tuple[ir.Kernel, list[ir.Buffer]]:
     """Afterwards a statement at the top level changes buffers or locals, and never both. Also gives the new buffers."""
     writes = {s: {root for root in effects([s]).writes if not isinstance(root, Stack)} for s in kernel.body}
-    moved = {root for s, roots in writes.items() for root in roots if isinstance(root, ir.Buffer) or _is_parallel(s)}
+    loops = parallel_loops(kernel.body)
+    moved = {root for s, roots in writes.items() for root in roots if isinstance(root, ir.Buffer) or s in loops}
     while more := set().union(*(roots - moved for roots in writes.values() if roots & moved)):
         moved |= more
     demoter = _Demoter(kernel)
@@ -19,10 +20,6 @@ def demoted(kernel: ir.Kernel) -> tuple[ir.Kernel, list[ir.Buffer]]:
     demoter.names.update((var, ir.Buffer(var.name, var.type, ())) for var in variables)
     buffers = [demoter.name(var) for var in variables]
     return demoter.kernel(kernel), buffers
-
-
-def _is_parallel(s: ir.Statement) -> bool:
-    return isinstance(s, ir.For) and s.parallel
 
 
 class _Demoter(Rewriter):

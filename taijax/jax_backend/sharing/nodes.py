@@ -31,6 +31,11 @@ class Shared(ir.For):
 
 
 @dataclass(frozen=True, eq=False)
+class Merge(Shared):
+    """Adds up partial sums. It has no source of its own."""
+
+
+@dataclass(frozen=True, eq=False)
 class Barrier(ir.Statement):
     """Waits for all the workers."""
 

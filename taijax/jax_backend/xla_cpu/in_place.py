@@ -16,13 +16,14 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import xla
-from jaxlib import _hlo, _jax, xla_client
+from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 from numpy.typing import NDArray
 
 from taijax.jax_backend.lane_ops import Array
 
 _MARK = "taijax_mark"
 _ALIGNMENT = 64  # bytes. XLA takes no view of anything less aligned.
+_IN_PLACE = {"parameter", "get-tuple-element", "bitcast", "fusion", "call", "while", "dynamic-update-slice"}
 _compiling = threading.Lock()
 
 
@@ -41,7 +42,7 @@ def _marked(first: Array, *others: Array) -> Array:
 
 
 def owned(argument: Array) -> Array:
-    """It must go straight into the state of a loop, and nowhere else. What the loop leaves there stays in the argument."""
+    """It may go only into the state of a loop. What the loop leaves there stays in the argument."""
     return _marked(argument)
 
 
@@ -65,8 +66,7 @@ def _stays_in_place(module: Any, planes: Sequence[Any]) -> bool:
     """Whether nothing of the length of these planes is ever made, other than by changing a part of one."""
     lengths = "|".join({str(plane.size) for plane in planes})
     text = module.to_string(_hlo.HloPrintOptions.short_parsable())
-    harmless = {"parameter", "get-tuple-element", "bitcast", "fusion", "call", "custom-call", "dynamic-update-slice"}
-    if not harmless.issuperset(re.findall(rf"= \w+\[(?:1,)*(?:{lengths})(?:,1)*\]\S* ([\w-]+)\(", text)):
+    if not _IN_PLACE.issuperset(re.findall(rf"= \w+\[(?:1,)*(?:{lengths})(?:,1)*\]\S* ([\w-]+)\(", text)):
         return False
     fused = re.findall(r"^\S*fused_\S* .*?^}", text, re.MULTILINE | re.DOTALL)
     return all(len(re.findall(rf"\[(?:{lengths})\]\S* dynamic-update-slice\(", body)) <= 1 for body in fused)
@@ -88,7 +88,7 @@ class Client:
 
     def __init__(self, threads: int) -> None:
         # Its pool has a thread for each device, so workers that wait for one another cannot fill it.
-        self._client = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
+        self._client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
         self.device = self._client.devices()[0]
         self._devices = _jax.DeviceList((self.device,))
         self._sharding = jax.sharding.SingleDeviceSharding(self.device)
@@ -101,7 +101,9 @@ class Client:
             raise AssertionError("XLA has copied a plane that it was to view, so writes would be lost")
         return view
 
-    def compile(self, lowered: Any, options: Mapping[str, Any], unrolls: bool, shared: Sequence[Any]) -> tuple[Any, bool]:
+    def compile(
+        self, lowered: Any, options: Mapping[str, Any], unrolls: bool, shared: Sequence[Any]
+    ) -> tuple[Any, bool]:
         """A loaded executable, and whether several threads may run it on the `shared` planes."""
         with self.unmarking(shared) as verdicts:
             loaded = self._client.compile_and_load(lowered.compiler_ir(), self._devices, _options(options, unrolls))
