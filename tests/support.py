@@ -7,7 +7,7 @@ import re
 from unittest import mock
 
 import taijax as ti
-from taijax.jax_backend import schedule, sharing, xla_backend
+from taijax.jax_backend import host, schedule, sharing, xla_backend
 from taijax.jax_backend.host import team
 from taijax.jax_backend.xla_cpu import splitting
 from taijax.runtime import program
@@ -27,6 +27,7 @@ def start(form, **options):
         patches.enter_context(mock.patch.multiple(sharing, _WORTH_A_TEAM=0, _WORTH_SHARING=0, _MERGING=1e-15))
         patches.enter_context(mock.patch.multiple(schedule, _STRAIGHT_LANES=4, _SHORTEST_ROW=4, _LIGHT_LANES=4))
         patches.enter_context(mock.patch.object(team.Pace, "wants_team", lambda _: True))
+        patches.enter_context(mock.patch.object(host, "WORTH_BORROWING", 1))
         ti.init(backend=backend, **{"cpu_max_num_threads": 3, **options})
     elif forced == "accelerator":
         with mock.patch.object(

@@ -180,3 +180,29 @@ assert x[-1 + x.shape[0]] == 2
 os._exit(0) if not child else exit(os.waitpid(child, 0)[1] != 0)
 """)
     subprocess.run([sys.executable, "-W", "ignore", script], check=True, timeout=120)
+
+
+@pytest.mark.parametrize("start_at", [0, 1, 7])
+@pytest.mark.parametrize(
+    ("body", "is_shared"),
+    [
+        ("a[i] += b[i] + b[i - 1]", True),
+        ("if b[i].x % 2: a[i].y = i", True),
+        ("if i >= t: a[i - t] = b[i]", False),
+        ("a[b[i].x % 9] += 1", True),
+    ],
+)
+def test_a_large_array_is_used_in_place(start_at, body, is_shared):
+    def run(form):
+        start(form)
+        names = load(
+            f"A = ti.types.ndarray(ti.math.ivec2)\n@ti.kernel\ndef k(a: A, b: A, t: int):\n for i in a:\n  {body}"
+        )
+        whole = np.random.default_rng(0).integers(0, 50, (2, 300), np.int32)
+        with executables() as made:
+            names["k"](*whole[:, start_at : start_at + 202].reshape(2, -1, 2), 5)
+        return whole, made
+
+    found, (executable,) = run("jax-team")
+    assert (executable.layouts[0].is_borrowed, executable.program.compiled.can_share) == (True, is_shared)
+    np.testing.assert_equal(found, run("numpy")[0])

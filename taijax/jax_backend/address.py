@@ -18,10 +18,20 @@ from taijax.types.scalar import u32
 
 
 class Address:
-    """An index for each lane of a tile into an array of the given shape, which starts after a margin."""
+    """An index for each lane of a tile into an array of the given shape, which starts after a margin or a lead."""
 
-    def __init__(self, coordinates: Sequence[Lanes], shape: tuple[int, ...], tile: Tile, margin: int = 0) -> None:
-        self.coordinates, self.shape, self.tile, self.margin = coordinates, shape, tile, margin
+    def __init__(
+        self,
+        coordinates: Sequence[Lanes],
+        shape: tuple[int, ...],
+        tile: Tile,
+        margin: int = 0,
+        lead: Lanes | None = None,
+    ) -> None:
+        self.coordinates, self.shape, self.tile, self.margin, self.lead = coordinates, shape, tile, margin, lead
+
+    def in_plane(self, flat: Lanes) -> Lanes:
+        return flat + self.lead if self.lead else flat
 
     @functools.cached_property
     def inside(self) -> Lanes:
@@ -45,7 +55,7 @@ class Address:
         tile = self.tile
         if all(at.is_uniform for at in self.coordinates):
             return self.run_from(self.flat, ())
-        if not (tile.is_staged or self.margin) and (box := self._box()):
+        if not (tile.is_staged or self.margin or self.lead) and (box := self._box()):
             return box
         if self.flat.ramp and self.flat.ramp.strides == tile.strides:
             return self.run_from(self.flat.ramp.first, tile.shape)
@@ -70,7 +80,7 @@ class Address:
         length, size = math.prod(self.shape) + (self.margin and 2 * self.margin + 1), math.prod(lanes)
         if size <= self.margin and start.known is None:  # The engine moves it only if no lane is inside.
             start = Lanes(start.data, start.dtype, (0, length - size))
-        return Window((length,), [start], [size], lanes)
+        return Window((length,), [start], [size], lanes, self.lead)
 
     def strided(self, engine: Engine, plane: Array) -> Array | None:
         """What the lanes read, if they step evenly through a block that needs no shifting."""
@@ -86,17 +96,23 @@ class Address:
     def stays_in_its_rows(self) -> tuple[Lanes, Lanes]:
         """Whether all the lanes of a window are inside: by the coordinates that they share, and by the others.
 
-        The first is left out of those, since it can only spill into a margin.
+        If there are margins the first is left out of those, since it can only spill into them.
         """
         shared = others = TRUE
         for axis, (at, extent) in enumerate(zip(self.coordinates, self.shape)):
             if not at.ramp:
                 shared &= (at >= 0) & (at < extent)
-            elif axis:
+            elif axis or not self.margin:
                 reaches = [stride * (size - 1) for stride, size in zip(at.ramp.strides, self.tile.sizes)]
                 before, after = sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0)
                 others &= (at.ramp.first >= -before) & (at.ramp.first < extent - after)
         return shared, others
+
+    @functools.cached_property
+    def is_always_inside(self) -> bool:
+        """Even in the lanes that are masked off."""
+        is_affine = all(at.ramp or at.is_uniform for at in self.coordinates)
+        return is_affine and all(stays.known == 1 for stays in self.stays_in_its_rows())
 
     def _box(self) -> Window | None:
         """Each coordinate is uniform or follows its own axis of the tile, and the axes keep their order."""
@@ -124,7 +140,14 @@ class Window:
     `lanes` is its shape as a value of the tile: 1 along the axes on which lanes share an address.
     """
 
-    def __init__(self, view: tuple[int, ...], starts: list[Lanes], sizes: list[int], lanes: tuple[int, ...]) -> None:
+    def __init__(
+        self,
+        view: tuple[int, ...],
+        starts: list[Lanes],
+        sizes: list[int],
+        lanes: tuple[int, ...],
+        lead: Lanes | None = None,
+    ) -> None:
         self.view, self.starts, self.sizes, self.lanes = view, starts, sizes, lanes
         self.inner_sizes = list(map(min, sizes, view))
         self.inner_starts: list[Array] = []
@@ -132,16 +155,20 @@ class Window:
         for start, size, extent in zip(starts, sizes, view):
             last = max(0, extent - size)
             fits = start.low >= 0 and start.high <= last
-            self.inner_starts.append((start if fits else start.minimum(last).maximum(0)).data)
+            inner = start if fits else start.minimum(last).maximum(0)
+            self.inner_starts.append((inner + lead if lead else inner).data)
             # A single cell that lies outside needs no shift: it is masked off.
             self.overhang.append(constant(0) if fits or size == 1 else start.minimum(0) + (start - last).maximum(0))
         self.is_inner = self.inner_sizes == sizes and all(by.known == 0 for by in self.overhang)
 
+    def _seen(self, plane: Array) -> Array:
+        return plane if len(self.view) == 1 else plane.reshape(self.view)
+
     def read_inner(self, engine: Engine, plane: Array) -> Array:
-        return engine.slice(plane.reshape(self.view), self.inner_starts, self.inner_sizes)
+        return engine.slice(self._seen(plane), self.inner_starts, self.inner_sizes)
 
     def write_inner(self, engine: Engine, plane: Array, block: Array) -> Array:
-        return engine.overwrite(plane.reshape(self.view), self.inner_starts, block).reshape(-1)
+        return engine.overwrite(self._seen(plane), self.inner_starts, block).reshape(-1)
 
     def to_lanes(self, engine: Engine, block: Array) -> Array:
         return (block if self.is_inner else _shifted(engine, block, self.overhang, self.sizes)).reshape(self.lanes)

@@ -56,7 +56,7 @@ class Executable:
     @deeper_stack()
     def __init__(self, backend: XlaBackend, kernel: ir.Kernel, layouts: list[Layout]) -> None:
         self.backend, self.original, self.reports = backend, kernel, Reports()
-        self.packer = Packer([x.type.dtype for x in kernel.arguments] + [i32 for x in layouts if x.is_padded])
+        self.packer = Packer([x.type.dtype for x in kernel.arguments] + [i32 for x in layouts if x.has_argument])
         self.result_packer = Packer([x.type.dtype for x in kernel.results])
         self.pack = self.packer.layout.pack
         self.plan = backend.plan(kernel, layouts)
@@ -112,7 +112,9 @@ class Executable:
 
     def notes(self) -> list[tuple[Span, str]]:
         _ = self._traced
-        return [*self.planner.notes, *self.plan.notes]
+        alone = "but one thread, as it has a masked write to a large NumPy argument"
+        exceptions = [(span, alone) for span, _ in self.plan.notes if not self.planner.can_share]
+        return [*self.planner.notes, *self.plan.notes, *exceptions]
 
     def raise_fault(self, word: int) -> None:
         _ = self._traced  # The walk numbers the sites, and a program from the disk has had none.

@@ -17,7 +17,7 @@ Member: TypeAlias = tuple[Executable, tuple[Any, ...]]
 
 FIRST = tag(0)
 
-_LONGEST = 1024
+_MOST_LAUNCHES, _MOST_SECONDS = 1024, 0.1  # Ctrl-C has to wait for a program to end.
 _FREQUENT = 8
 _MOST_ROLLED = 16
 # A member is compiled into one more program once so many launches have been dispatched singly, and more for its weight.
@@ -52,20 +52,22 @@ class LaunchQueue:
         self.waiting: list[tuple[Member, bytes]] = []
         self.lock = threading.RLock()
         """Held while a program runs, as Python's own is not."""
-        self._done = 0
+        self._done, self._seconds = 0, 0.0
         self._rolled: list[Rolled] = []
         self._credit = 0
 
     def add(self, member: Member, arguments: bytes) -> None:
         with self.lock:
             self.waiting.append((member, arguments))
-        if len(self.waiting) >= _LONGEST:
+        self._seconds += member[0].plan.seconds
+        if len(self.waiting) >= _MOST_LAUNCHES or self._seconds > _MOST_SECONDS:
             self.flush()
 
     def flush(self) -> None:
         """If it is interrupted, the launches that have not run go on waiting."""
         if self.waiting:
             with self.lock:
+                self._seconds = 0.0
                 self._run(self.waiting)
 
     def _run(self, waiting: list[tuple[Member, bytes]]) -> None:

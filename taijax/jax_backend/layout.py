@@ -18,6 +18,7 @@ A = TypeVar("A")
 
 MOST_PLANES = 16
 WIDEST_MARGIN = 1024
+CACHE_LINE = 64  # bytes
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Layout:
     """The first extent is only a capacity, filled up with zeros. The real one is an argument of the launch."""
     margin: int = 0
     """Spare scalars on either side of a plane, which is then flat. A slice may hang over into them."""
+    is_borrowed: bool = False
+    """The plane is flat, and has a cache line of other people's memory, which must never be written. How much of that
+    comes first is an argument of the launch."""
 
     def __hash__(self) -> int:
         return hash(self.shape)
@@ -57,11 +61,18 @@ class Layout:
     @cached_property
     def length(self) -> int:
         """Of a plane with its margins. One more scalar tells it from a tile's temporaries in a compiled program."""
-        return math.prod(self.plane_shape) + (self.margin and 2 * self.margin + 1)
+        around = (
+            CACHE_LINE // self.element.dtype.numpy.itemsize if self.is_borrowed else self.margin and 2 * self.margin + 1
+        )
+        return math.prod(self.plane_shape) + around
+
+    @property
+    def has_argument(self) -> bool:
+        return self.is_padded or self.is_borrowed
 
     @property
     def array_shape(self) -> tuple[int, ...]:
-        return (self.length,) if self.margin else self.plane_shape
+        return (self.length,) if self.margin or self.is_borrowed else self.plane_shape
 
     @property
     def size(self) -> int:

@@ -39,6 +39,10 @@ class Memory:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.layouts: dict[ir.Root, Layout] = {}
+        self.leads: dict[ir.Root, Lanes] = {}
+        """Where the borrowed arrays start in their planes."""
+        self.keeps_to_its_own = True
+        """Whether it has managed what `worker` asks for, which takes margins in general."""
         self.planes: dict[Plane, Array] = {}
         self.pending: list[Update] = []
         """Scatters wait until their plane is needed, so that many share one loop over the lanes."""
@@ -69,17 +73,16 @@ class Memory:
 
     def address(self, root: ir.Root, index: Sequence[Lanes], tile: Tile) -> Address:
         offset = root.offset if isinstance(root, ir.Buffer) else (0,) * len(index)
-        layout = self.layouts[root]
-        return Address([at - by if by else at for at, by in zip(index, offset)], layout.shape, tile, layout.margin)
+        layout, coordinates = self.layouts[root], [at - by if by else at for at, by in zip(index, offset)]
+        return Address(coordinates, layout.shape, tile, layout.margin, self.leads.get(root))
 
     def _scalar(self, root: ir.Root, element: Address, component: Lanes) -> tuple[Plane, Address]:
         layout = self.layouts[root]
         if isinstance(root, Stack):  # Lanes last, so that those at one depth make a window.
             return (root, 0), Address([component, *element.coordinates], (root.type.size, *layout.shape), element.tile)
         if layout.is_stacked:
-            return (root, 0), Address(
-                [*element.coordinates, component], layout.plane_shape, element.tile, layout.margin
-            )
+            coordinates = [*element.coordinates, component]
+            return (root, 0), Address(coordinates, layout.plane_shape, element.tile, layout.margin, element.lead)
         return (root, component.low), element
 
     def _is_direct(self, root: ir.Root, component: Lanes) -> bool:
@@ -107,7 +110,7 @@ class Memory:
         else:
             data = address.strided(engine, plane)
             self.note("reads lane by lane: " + ("a gather" if data is None else "the addresses are a stride apart"))
-            found = Lanes(engine.gather(plane, address.flat.data) if data is None else data, dtype)
+            found = Lanes(engine.gather(plane, address.in_plane(address.flat).data) if data is None else data, dtype)
         return select(address.inside, found, constant(0, dtype))
 
     def write(
@@ -141,6 +144,8 @@ class Memory:
             return constant(0, dtype)
         if op and dtype is u1:
             op = _ON_BITS.get(op, op)
+        if address.lead and self.worker and not (tile.sizes and address.is_always_inside):
+            self.keeps_to_its_own = False
         window, is_exact = address.window, self.worker is not None and address.margin > 0
         if window and math.prod(window.lanes) == tile.count:
             if is_exact:
@@ -162,11 +167,11 @@ class Memory:
         self, key: Plane, address: Address, busy: Lanes, op: str | None, value: Lanes, keep_old: bool
     ) -> Lanes:
         tile, flat, dtype, mask = address.tile, address.flat, value.dtype, busy & address.inside
-        self.note(
-            "lanes take turns at an atomic whose result is used" if keep_old else "writes lane by lane: a scatter"
-        )
+        self.note("lanes take turns, as the atomic's result is used" if keep_old else "writes lane by lane: a scatter")
         if address.margin:
             flat, mask = select(mask, flat, self._spare(address) + (tile.lane(self.engine) & _SPARES - 1)), TRUE
+        elif address.lead:
+            flat = address.in_plane(flat if address.is_always_inside else select(mask, flat, constant(0)))
         update = Update(key, op, *(tile.spread(lanes).reshape(-1) for lanes in (flat, mask, value)))
         if busy.data.shape and busy is not self.working:
             update = update._replace(busy=tile.spread(busy).reshape(-1))

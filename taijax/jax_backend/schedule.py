@@ -66,6 +66,8 @@ class Planner:
         self.target, self.is_quiet = target, target.is_eager
         self.notes: dict[tuple[Span, str], None] = {}
         """For `kernel.explain()`. The vectoriser adds its own."""
+        self.can_share = True
+        """Until the vectoriser finds a write that it cannot keep to its own thread's elements."""
         self.used = used_values(kernel)
         places = (s.place for s in walk(kernel.body) if isinstance(s, ir.Load | ir.Store | ir.Atomic))
         self.tables = {

@@ -15,7 +15,7 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import Effects, jumps_out
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
-from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.layout import CACHE_LINE, Layout
 from taijax.jax_backend.machine import Machine
 from taijax.jax_backend.masks import Frame, Masks
 from taijax.jax_backend.schedule import SERIAL
@@ -54,13 +54,15 @@ class Vectoriser(Machine):
     ) -> Outcome:
         """One launch. On the JAX engine this is a pure function of `planes` and `arguments`.
 
-        The length of each padded buffer follows the kernel's own arguments.
+        The arguments of the layouts that have one follow the kernel's own.
         """
-        lengths, self.is_checked = iter(arguments[len(kernel.arguments) :]), kernel.is_checked
+        extra, self.is_checked = iter(arguments[len(kernel.arguments) :]), kernel.is_checked
         for buffer, layout, contents in zip(kernel.buffers, layouts, planes):
             self.memory.attach(buffer, layout, contents)
             if layout.is_padded:
-                self.lengths[buffer] = Lanes(next(lengths), i32, (0, layout.shape[0]))
+                self.lengths[buffer] = Lanes(next(extra), i32, (0, layout.shape[0]))
+            elif layout.is_borrowed:
+                self.memory.leads[buffer] = Lanes(next(extra), i32, (0, CACHE_LINE))
         for argument, data in zip(kernel.arguments, arguments):
             self.values[argument] = [Lanes(data, argument.type.dtype)]
         if WORKER in kernel.arguments:
@@ -69,6 +71,7 @@ class Vectoriser(Machine):
             self.memory.worker = self.values[WORKER][0]
         with np.errstate(all="ignore"), deeper_stack():
             self.block(kernel.body)
+        self.planner.can_share &= self.memory.keeps_to_its_own
         flat = map(self.memory.planes_of, kernel.buffers)
         return Outcome(
             [[plane.reshape(layout.array_shape) for plane in planes] for layout, planes in zip(layouts, flat)],

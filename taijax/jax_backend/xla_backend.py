@@ -38,7 +38,8 @@ def find_device(platform: str) -> Any | None:
 class Loan(Protocol):
     """A storage that stands for a NumPy argument during one launch."""
 
-    def take(self, array: NDArray[Any]) -> None: ...
+    def take(self, array: NDArray[Any]) -> list[int]:
+        """Gives the layout's argument, if it has one."""
 
     def give(self, array: NDArray[Any]) -> None: ...
 
@@ -59,14 +60,14 @@ class XlaBackend(Differentiating, ABC):
         self.fillers: dict[tuple[Type, int], Launcher] = {}
 
     @abstractmethod
-    def layout(self, plain: Layout) -> Layout:
-        """As this backend keeps it."""
+    def layout(self, plain: Layout, is_lent: bool = False) -> Layout:
+        """As this backend keeps a field, or a NumPy argument."""
 
     @abstractmethod
     def storage(self, layout: Layout) -> Any: ...
 
     @abstractmethod
-    def loan(self, layout: Layout, position: int) -> Loan: ...
+    def loan(self, layout: Layout, array: NDArray[Any], position: int) -> Loan: ...
 
     @abstractmethod
     def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan: ...
@@ -128,7 +129,7 @@ class Launcher:
         key = tuple(map(_SHAPE, memory))
         if np.ndarray in map(type, memory):
             with self.backend.queue.lock:
-                return self._borrowing(key, arguments, memory)
+                return self._borrowing((*key, *map(type, memory)), arguments, memory)
         executable = self.executables.get(key) or self._add(key, [storage.layout for storage in memory])
         if not executable.can_wait:
             with self.backend.queue.lock:
@@ -143,7 +144,7 @@ class Launcher:
     def layouts(self, memory: Sequence[Any], pads: bool) -> list[Layout]:
         def of_array(array: NDArray[Any], element: Type) -> Layout:
             layout = Layout.of_array(array, element)
-            return self.backend.layout(layout.padded() if pads else layout)
+            return self.backend.layout(layout.padded() if pads else layout, is_lent=True)
 
         return [of_array(m, x.type) if type(m) is np.ndarray else m.layout for x, m in zip(self.kernel.buffers, memory)]
 
@@ -155,16 +156,15 @@ class Launcher:
             layouts = self.layouts(memory, pads)
             key = tuple(layouts) if pads else key
             executable = self.executables.get(key) or self._add(key, layouts)
-            arguments = [*arguments, *(len(m) for m, layout in zip(memory, layouts) if layout.is_padded)]
-        storages = list(memory)
+        storages, arguments = list(memory), list(arguments)
         for k, array in enumerate(memory):
             if type(array) is np.ndarray:
-                storages[k] = self.backend.loan(executable.layouts[k], k)
-                storages[k].take(array)
+                storages[k] = self.backend.loan(executable.layouts[k], array, k)
+                arguments += storages[k].take(array)
         self._run(executable, arguments, storages)
-        for k, (given, storage) in enumerate(zip(memory, storages)):
-            if storage is not given and k in executable.written:
-                storage.give(given)
+        for k in executable.written:
+            if k < len(memory) and storages[k] is not memory[k]:
+                storages[k].give(memory[k])
         return self._outcome(executable)
 
     def _run(self, executable: Executable, arguments: Sequence[ir.Scalar], storages: Sequence[Any]) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -130,7 +130,7 @@ def _make_backend(config: Config, device: Any) -> Backend:
 
 def _xla_backend(config: Config, device: Any, is_cpu: bool) -> Backend:
     options = config.debug, config.fast_math, config.schedule
-    backend: Backend
+    backend: Any
     if is_cpu:
         host = import_with_jax("taijax.jax_backend.host")
         folder, size = config.offline_cache_file_path, config.offline_cache_max_size_of_files
@@ -138,7 +138,7 @@ def _xla_backend(config: Config, device: Any, is_cpu: bool) -> Backend:
         backend = host.HostBackend(*options, config.cpu_max_num_threads, cache)
     else:
         backend = import_with_jax("taijax.jax_backend.device").DeviceBackend(device, *options)
-    return backend
+    return cast(Backend, backend)
 
 
 def _xla() -> ModuleType:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from numpy.typing import NDArray
+
 from taijax.ir import nodes as ir
 from taijax.jax_backend.device.program import DeviceProgram
 from taijax.jax_backend.device.storage import DeviceLoan, DeviceStorage
@@ -28,13 +30,13 @@ class DeviceBackend(XlaBackend):
         self.running: dict[Program, Array] = {}
         """An output of each program's latest launch."""
 
-    def layout(self, plain: Layout) -> Layout:
+    def layout(self, plain: Layout, is_lent: bool = False) -> Layout:
         return plain
 
     def storage(self, layout: Layout) -> DeviceStorage:
         return DeviceStorage(layout, self)
 
-    def loan(self, layout: Layout, position: int) -> DeviceLoan:
+    def loan(self, layout: Layout, array: NDArray[Any], position: int) -> DeviceLoan:
         return DeviceLoan(layout, self.device)
 
     def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:

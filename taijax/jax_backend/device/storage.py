@@ -147,11 +147,12 @@ class DeviceLoan:
         self.layout, self._device = layout, device
         self._planes: list[Array] = []
 
-    def take(self, array: NDArray[Any]) -> None:
+    def take(self, array: NDArray[Any]) -> list[int]:
         plane = np.zeros(self.layout.plane_shape, array.dtype)  # The device may alias what it is given.
         plane.reshape(-1)[: array.size] = array.ravel()
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
             self._planes = [jax.device_put(plane, self._device)]
+        return [len(array)] if self.layout.is_padded else []
 
     def give(self, array: NDArray[Any]) -> None:
         array[...] = np.asarray(self._planes[0]).reshape(-1)[: array.size].reshape(array.shape)

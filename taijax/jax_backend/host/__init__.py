@@ -5,27 +5,29 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
 from taijax.jax_backend import barrier
 from taijax.jax_backend.executable import Executable
 from taijax.jax_backend.host.disk_cache import DiskCache
 from taijax.jax_backend.host.filling import Filling
+from taijax.jax_backend.host.loans import WORTH_BORROWING, Borrowed, Copied
 from taijax.jax_backend.host.pool import Pool
 from taijax.jax_backend.host.program import HostProgram
 from taijax.jax_backend.host.storage import HostStorage
 from taijax.jax_backend.host.team import MOST_WORKERS, team_of
-from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.layout import CACHE_LINE, Layout
 from taijax.jax_backend.program import Program, Wiring
 from taijax.jax_backend.schedule import XLA_CPU, XLA_CPU_IN_PLACE, Schedule
 from taijax.jax_backend.sharing import Plan, planned
 from taijax.jax_backend.sharing.nodes import FLAG_SPACING, FLAGS
-from taijax.jax_backend.xla_backend import XlaBackend
+from taijax.jax_backend.xla_backend import Loan, XlaBackend
 from taijax.jax_backend.xla_cpu.in_place import client_for
-
-_MOST_LOANED_SCALARS = 1 << 26  # That are kept between launches, so that their pages need not be mapped again.
+from taijax.limits import MOST_SCALARS
 
 _with_margins = functools.lru_cache(256)(Layout.with_margins)
 
@@ -42,20 +44,24 @@ class HostBackend(XlaBackend):
         self.client = client_for(self.team.size)
         self.pool = Pool(self.client)
         self.flags = self.storage(Layout((MOST_WORKERS * FLAG_SPACING,), FLAGS.type, is_stacked=False))
-        self._loans: dict[tuple[Layout, int], HostStorage] = {}
+        self._small_loan = functools.lru_cache(64)(lambda layout, position: Copied(layout, self))
 
-    def layout(self, plain: Layout) -> Layout:
+    def layout(self, plain: Layout, is_lent: bool = False) -> Layout:
+        is_large = (
+            plain.size * plain.element.dtype.numpy.itemsize >= WORTH_BORROWING
+            and plain.size < MOST_SCALARS - CACHE_LINE
+        )
+        if is_lent and is_large and not plain.is_padded:
+            return replace(plain, is_borrowed=True)
         return _with_margins(plain)
 
     def storage(self, layout: Layout) -> HostStorage:
         return HostStorage(layout, self)
 
-    def loan(self, layout: Layout, position: int) -> HostStorage:
-        if not (storage := self._loans.get((layout, position))):
-            storage = self._loans[layout, position] = self.storage(layout)
-            while len(self._loans) > 64 or sum(x.size for x, _ in self._loans) > _MOST_LOANED_SCALARS:
-                del self._loans[next(iter(self._loans))]
-        return storage
+    def loan(self, layout: Layout, array: NDArray[Any], position: int) -> Loan:
+        if not layout.is_borrowed and array.nbytes < WORTH_BORROWING:
+            return self._small_loan(layout, position)
+        return (Borrowed if layout.is_borrowed and Borrowed.can_take(array) else Copied)(layout, self)
 
     def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
         return Plan(kernel) if self._is_fill(kernel) else planned(kernel, layouts)

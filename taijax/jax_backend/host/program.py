@@ -123,7 +123,10 @@ class HostProgram(Program):
             lines = [sites.setdefault(statement.span, len(sites)) for statement in walk(kernel.body)]
             return show(kernel), kernel.is_checked, kernel.is_repeatable, lines
 
-        backend, layouts = self.backend, [(x.shape, x.is_stacked, x.is_padded) for x in self.layouts]
+        backend, layouts = (
+            self.backend,
+            [(x.shape, x.is_stacked, x.is_padded, x.is_borrowed, x.margin) for x in self.layouts],
+        )
         return repr(
             (*map(described, self.members), self.wiring, layouts, backend.target, backend.debug, backend.fast_math)
         )
@@ -147,6 +150,7 @@ class HostProgram(Program):
                 lambda views: compiled(*jax.tree.unflatten(tree, views)), compiled.runtime_executable(), False, True
             )
         loaded, can_share = client.compile(lowered, options, any(x.planner.unrolls for x in self.members), shared)
+        can_share &= all(member.planner.can_share for member in self.members)
         may_fault = any(member.reports.sites for member in self.members)
         if cache:
             cache.put(self._key(), bytes([can_share, may_fault]) + loaded.serialize())

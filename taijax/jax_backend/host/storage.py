@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from taijax.ir.nodes import Scalar
@@ -55,15 +54,3 @@ class HostStorage(PlaneStorage):
 
     def reset(self, element: NDArray[Any]) -> None:
         super().fill(element)
-
-    # As the stand-in for a NumPy argument, whose own memory is seldom aligned as XLA needs
-
-    def take(self, array: NDArray[Any]) -> None:
-        plane = self.planes[0]
-        if self.layout.is_padded:
-            plane[len(array) :], plane = np.zeros((), array.dtype), plane[: len(array)]
-        self._part = plane.reshape(array.shape)
-        self._part[...] = array
-
-    def give(self, array: NDArray[Any]) -> None:
-        array[...] = self._part

@@ -73,7 +73,7 @@ def _why_no_team(kernel: ir.Kernel, layouts: Sequence[Layout]) -> str | None:
         return "the kernel prints or asserts"
     if any(isinstance(s, ir.While) and s.outermost for s in kernel.body):
         return "the kernel has parallel loops inside a `while`"
-    if any(layout.is_padded or not layout.margin for layout in layouts):
+    if any(layout.is_padded or not (layout.margin or layout.is_borrowed) for layout in layouts):
         return "an array keeps changing its length, or is at the limit of its size"
     return None
 

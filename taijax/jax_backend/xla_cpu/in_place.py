@@ -20,9 +20,9 @@ from jaxlib import _hlo, _jax, xla_client  # type: ignore[attr-defined]
 from numpy.typing import NDArray
 
 from taijax.jax_backend.lane_ops import Array
+from taijax.jax_backend.layout import CACHE_LINE
 
 _MARK = "taijax_mark"
-_ALIGNMENT = 64  # bytes. XLA takes no view of anything less aligned.
 _IN_PLACE = {"parameter", "get-tuple-element", "bitcast", "fusion", "call", "while", "dynamic-update-slice"}
 _compiling = threading.Lock()
 
@@ -30,9 +30,9 @@ _compiling = threading.Lock()
 def aligned_zeros(count: int, length: int, dtype: np.dtype[Any]) -> list[NDArray[Any]]:
     """They start an odd number of cache lines apart, so that the same element of each falls in another set."""
     size = length * dtype.itemsize
-    stride = (-(-size // _ALIGNMENT) | 1) * _ALIGNMENT
-    memory = np.zeros(count * stride + _ALIGNMENT, np.uint8)
-    first = -memory.__array_interface__["data"][0] % _ALIGNMENT
+    stride = (-(-size // CACHE_LINE) | 1) * CACHE_LINE
+    memory = np.zeros(count * stride + CACHE_LINE, np.uint8)
+    first = -memory.__array_interface__["data"][0] % CACHE_LINE
     return [memory[start : start + size].view(dtype) for start in range(first, first + count * stride, stride)]
 
 
@@ -88,13 +88,14 @@ class Client:
 
     def __init__(self, threads: int) -> None:
         # Its pool has a thread for each device, so workers that wait for one another cannot fill it.
-        self._client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
-        self.device = self._client.devices()[0]
+        make_client: Any = xla_client.make_cpu_client
+        self._client = make_client(asynchronous=False, num_devices=threads)
+        self.device: Any = self._client.devices()[0]
         self._devices = _jax.DeviceList((self.device,))
         self._sharding = jax.sharding.SingleDeviceSharding(self.device)
 
     def view(self, array: NDArray[Any]) -> Any:
-        """Of one of `aligned_zeros`."""
+        """Of a flat array that starts on a cache line."""
         aval = jax.core.ShapedArray(array.shape, array.dtype)
         view = _jax.batched_device_put(aval, self._sharding, [array], [self.device], True, enable_x64=True)
         if view.unsafe_buffer_pointer() != array.__array_interface__["data"][0]:
