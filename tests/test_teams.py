@@ -158,7 +158,7 @@ def test_a_program_that_rewrites_a_plane_is_not_shared():
 
         client = in_place.client_for(1)
         plane = jax.ShapeDtypeStruct((99,), np.int32, sharding=jax.sharding.SingleDeviceSharding(client.device))
-        return client.compile(jax.jit(function).lower(plane), {}, False, [plane])[1]
+        return client.compile(jax.jit(function).lower(plane), {}, False, [99])[1]
 
     assert verdict(lambda x: jax.lax.dynamic_update_slice(x, x[:2] + 1, [0]))
     assert not verdict(lambda x: x + 1)

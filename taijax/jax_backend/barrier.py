@@ -71,7 +71,7 @@ def meet(flags: Array, worker: Array, workers: Array, planes: T) -> tuple[Array,
         # The address depends on what is read, so LLVM cannot take the read out of the loop. The counts may wrap.
         arrived, _ = lax.while_loop(
             lambda s: (s[0] < workers) & (s[1] < _SPINS),
-            lambda s: (s[0] + (flag(flags, s[0]) - count >= 0), s[1] + 1),
+            lambda s: (s[0] + (flag(flags, s[0]) - count >= 0).astype(np.int32), s[1] + 1),
             (np.int32(0), np.int32(0)),
         )
         return arrived < workers, only_if(arrived < workers, _yielded, (flags, planes))

@@ -39,7 +39,8 @@ def trace_launch(
     arguments: Sequence[Array],
 ) -> Outcome:
     engine = CpuEngine() if planner.target.stages else JaxEngine()
-    return Vectoriser(engine, planner, reports, debug and kernel.is_checked).run(kernel, layouts, planes, arguments)
+    with jax.check_tracer_leaks(False):  # It holds on to the values of loops that have ended, but never uses them.
+        return Vectoriser(engine, planner, reports, debug and kernel.is_checked).run(kernel, layouts, planes, arguments)
 
 
 def slot(shape: tuple[int, ...], dtype: Any, device: Any = None) -> jax.ShapeDtypeStruct:

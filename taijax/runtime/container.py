@@ -192,7 +192,7 @@ class Container(Convertible):
     def to_numpy(self, dtype: Any = None, keep_dims: bool = False, *, copy: bool | None = True) -> NDArray[Any]:
         """With the element's shape after the field's.
 
-        With `copy=False` the array is the field's memory from then on, so the JAX backend copies it at each launch.
+        With `copy=False` the array is the field's memory from then on, and the JAX backend treats it as an argument.
         """
         _require_python_scope("to_numpy")
         self._program.backend.check()

@@ -62,9 +62,9 @@ def _unmark(module: Any) -> None:
                 computation.replace_instruction(step, source)
 
 
-def _stays_in_place(module: Any, planes: Sequence[Any]) -> bool:
-    """Whether nothing of the length of these planes is ever made, other than by changing a part of one."""
-    lengths = "|".join({str(plane.size) for plane in planes})
+def _stays_in_place(module: Any, plane_lengths: Sequence[int]) -> bool:
+    """Whether nothing of these lengths is ever made, other than by changing a part of one."""
+    lengths = "|".join(map(str, set(plane_lengths)))
     text = module.to_string(_hlo.HloPrintOptions.short_parsable())
     if not _IN_PLACE.issuperset(re.findall(rf"= \w+\[(?:1,)*(?:{lengths})(?:,1)*\]\S* ([\w-]+)\(", text)):
         return False
@@ -103,15 +103,15 @@ class Client:
         return view
 
     def compile(
-        self, lowered: Any, options: Mapping[str, Any], unrolls: bool, shared: Sequence[Any]
+        self, lowered: Any, options: Mapping[str, Any], unrolls: bool, shared: Sequence[int]
     ) -> tuple[Any, bool]:
-        """A loaded executable, and whether several threads may run it on the `shared` planes."""
+        """A loaded executable, and whether several threads may run it on planes of the `shared` lengths."""
         with self.unmarking(shared) as verdicts:
             loaded = self._client.compile_and_load(lowered.compiler_ir(), self._devices, _options(options, unrolls))
         return loaded, any(verdicts)
 
     @contextlib.contextmanager
-    def unmarking(self, shared: Sequence[Any] = ()) -> Iterator[list[bool]]:
+    def unmarking(self, shared: Sequence[int] = ()) -> Iterator[list[bool]]:
         """Our pass is in XLA's pipeline meanwhile."""
         verdicts = []
 
