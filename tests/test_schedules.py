@@ -62,6 +62,28 @@ def test_a_nest_is_one_loop_only_if_its_inner_trips_are_independent(inner, is_co
     assert ("tiles of 5 (" not in explained(f"for i in range(n):\n  a = i * t\n  {inner}")) == is_collapsed
 
 
+def test_a_float_sum_of_one_iteration_keeps_its_order():
+    start("jax")
+    a, total = ti.field(float, (2, 4096)), ti.field(float, 2)
+    a.fill(1)
+    a[0, 0], a[0, 4095] = 1e8, -1e8
+
+    @ti.kernel
+    def add():
+        for i in total:
+            for j in range(4096):
+                total[i] += a[i, j]
+
+    add()
+    assert total.to_numpy().tolist() == [0, 4096]
+
+
+def test_a_nest_is_not_collapsed_into_more_iterations_than_can_be_counted():
+    start("jax")
+    body = "    for i in range(1 << 16):\n     for j in range(1 << 16):\n      for c in range(m): row[0] += x[i, c]"
+    assert " x " not in load(SETUP + body)["k"].explain(0)
+
+
 @pytest.mark.parametrize("guard", ["0 <= q < m", "not (q < 0 or q > m - 1)", "q >= 0 and t < q <= 30", "q > 0"])
 def test_a_guard_narrows_an_index_only_where_it_holds(guard):
     guarded = f"if {guard}:\n    y[i, j] = x[i, ti.min(q, 39)] + q // 7\n    q -= 9"

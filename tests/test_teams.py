@@ -31,6 +31,8 @@ SHARED = {
     "rows outside": "for i, j in ti.ndrange(n + 9, m):\n  if 4 <= i < n + 4: u[t, i - 4, j] += i",
     "steps of time": "for i, j in x: u[t, i, j] = u[t - 1, (i + 1) % n, j] - u[t - 1, i, ti.max(j - 1, 0)]",
     "flat index": "for i, j in x: flat[i * m + j] += x[i, j]",
+    "a range that moves": "for i, j in ti.ndrange(n, (t, t + 3)): flat[3 * i + j] += x[i, j]",
+    "boxes at an edge": "for i in flat:\n  flat[t + 6 + i % 16] += 1\n  if t > 9: flat[t - 10 + i % 16] += 1",
     "own scatter": "for i in range(n):\n  for k in range(i % 5): y[i, x[i, k] % m] += ti.atomic_add(y[i, 0], 1)",
     "histogram": "for i, j in x:\n  if j != 3: flat[x[i, j] % 7] += i",
     "sums of a slab": "for i, j in x: u[t, (i + 1) % n, (j - 1) % m] += u[t - 1, i, j]",

@@ -30,14 +30,13 @@ class Costs:
 
     def extents(self, loop: ir.For) -> list[int]:
         """Where only the run knows, a parallel loop is taken to cover the largest array that it touches."""
-        form, guess = self.footprints.form, _UNKNOWN_TRIPS
-        spans = [form(end).plus(form(begin).times(-1)) for begin, end in loop.bounds]
-        if loop.parallel and (unknown := sum(bool(span.terms) for span in spans)):
+        known, guess = self.footprints.extents(loop), _UNKNOWN_TRIPS
+        if loop.parallel and (unknown := known.count(None)):
             touched = {s.place.root for s in accesses(loop.body)}
             sizes = (math.prod(shape) for buffer, shape in self.footprints.shapes.items() if buffer in touched)
             largest = max((size for size in sizes if size > 1), default=1 << 20)
-            guess = math.ceil((largest / math.prod(max(1, x.low) for x in spans if not x.terms)) ** (1 / unknown))
-        return [guess if span.terms else max(0, span.low) for span in spans]
+            guess = math.ceil((largest / math.prod(filter(None, known))) ** (1 / unknown))
+        return [guess if extent is None else extent for extent in known]
 
     def is_uneven(self, loop: ir.For) -> bool:
         """Whether some of its tiles may take much longer than others."""

@@ -270,6 +270,8 @@ class Vectoriser(Machine):
         if len(box) == len(bounds) and self.planner.trims(math.prod(map(len, box))):
             bounds = [[constant(axis.start), constant(axis.stop)] for axis in trimmed(self, loop, box)]
         extents = [select(begin < end, end - begin, constant(0)).maximum(0) for begin, end in bounds]
+        if isinstance(loop, Shared):
+            extents = [x if x.known is not None or n is None else constant(n) for x, n in zip(extents, loop.extents)]
         if not any(extent.known == 0 for extent in extents):
             self.tiles(loop, bounds, extents)
         self.planner.is_quiet = self.planner.target.is_eager

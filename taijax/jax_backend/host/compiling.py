@@ -122,7 +122,16 @@ class InPlaceProgram(Program):
         lowered = self._lowered()
         with self.backend.client.unmarking():
             compiled = lowered.compile(options)
-        return Compiled(lambda views: compiled(*views), compiled.runtime_executable(), False, True)
+
+        def execute(views: list[Any]) -> None:
+            try:
+                compiled(*views).block_until_ready()
+            except jax.errors.JaxRuntimeError as error:
+                if KeyboardInterrupt.__name__ in str(error):  # It came during a callback.
+                    raise KeyboardInterrupt from None
+                raise
+
+        return Compiled(execute, compiled.runtime_executable(), False, True)
 
     def _lowered(self) -> Any:
         device = self.backend.client.device

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from taijax.ir import nodes as ir
@@ -10,6 +11,7 @@ from taijax.jax_backend.plain.dependence import dependence
 from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.plain.outline import Outline
 from taijax.jax_backend.plain.scalarise import Shapes
+from taijax.types.scalar import i32
 
 _SHORTEST_ROW = 16
 
@@ -28,18 +30,24 @@ def collapsed(plain: ir.Kernel, shapes: Shapes) -> ir.Kernel:
 
 
 def _collapsed(outer: ir.For, footprints: Footprints, used: set[ir.Value]) -> ir.For:
+    unordered = {s for some in dependence(outer, outer.indices, footprints, used).sums for s in some}
+
+    def may_be_reordered(s: ir.Atomic) -> bool:
+        is_exact = not s.type.dtype.is_float or s.op in ("min", "max")
+        return s in unordered or (is_exact and not footprints.outline.is_defined_in(s.place.root, outer))
+
     best = loop = outer
-    while (
-        loop.body and isinstance(inner := loop.body[-1], ir.For) and _can_join(outer, loop.body[:-1], inner, footprints)
-    ):
-        found = dependence(inner, inner.indices, footprints, used)
-        if found.obstacle or any(footprints.outline.is_defined_in(some[0].place.root, outer) for some in found.sums):
+    while loop.body and isinstance(inner := loop.body[-1], ir.For):
+        before = loop.body[:-1]
+        loop = replace(loop, indices=loop.indices + inner.indices, bounds=loop.bounds + inner.bounds)
+        loop, extents = replace(loop, body=before + inner.body), [x or 0 for x in footprints.extents(loop)]
+        if not (0 < math.prod(extents) <= i32.highest and _can_join(outer, before, inner, footprints)):
             break
-        body = loop.body[:-1] + inner.body
-        loop = replace(loop, indices=loop.indices + inner.indices, bounds=loop.bounds + inner.bounds, body=body)
-        begin, end = map(footprints.form, inner.bounds[-1])
-        is_long = begin.terms == end.terms and end.low - begin.low >= _SHORTEST_ROW
-        if is_long and _strays(inner, inner.indices[-1], footprints) < _strays(inner, best.indices[-1], footprints):
+        found = dependence(inner, inner.indices, footprints, used)
+        if found.obstacle or not all(may_be_reordered(s) for some in found.sums for s in some):
+            break
+        strays = [_strays(inner, x.indices[-1], footprints) for x in (inner, best)]
+        if extents[-1] >= _SHORTEST_ROW and strays[0] < strays[1]:
             best = loop
     return best
 

@@ -127,6 +127,11 @@ class Footprints:
                 return Stretch(_NO_TERMS, 0, form.low - 1)
         return None
 
+    def extents(self, loop: ir.For) -> tuple[int | None, ...]:
+        """With `None` where only the run knows."""
+        spans = (self.form(end).plus(self.form(begin).times(-1)) for begin, end in loop.bounds)
+        return tuple(None if span.terms else max(0, span.low) for span in spans)
+
     def most_trips(self, loop: ir.For) -> int:
         ((begin, end),), stage = loop.bounds, self.outline.stage(loop)
         first, last = self.reach(begin, stage), self.reach(end, stage)

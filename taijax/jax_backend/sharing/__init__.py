@@ -135,23 +135,27 @@ class _Sharer(Rewriter):
             self.copy(s)
 
     def loop(self, s: ir.For, cut: _Cut) -> None:
-        chunk, by_sizes = ir.Index(i32, "chunk"), dict[tuple[int, ...], list[Sum]]()
-        for total in cut.sums:
+        chunk, merges = ir.Index(i32, "chunk"), dict[object, list[Sum]]()
+        for k, total in enumerate(cut.sums):
             total.locate(self)
             self.diverted.update(dict.fromkeys(total.atomics, (total, chunk)))
             self.scratch.append(Scratch(total.partial, total.shape(cut.chunks), total.identity))
-            by_sizes.setdefault(total.box.sizes, []).append(total)
-        body = self.rewritten(s.body)
-        self.span = s.span
-        self.emit(Shared, s.indices, self.renamed(s.bounds), body, True, chunk, cut.chunks, cut.is_per_worker)
-        for sizes, sums in by_sizes.items():
-            point = tuple(ir.Index(i32, "k") for _ in sizes)
-            with self.into([]) as body:
-                for total in sums:
-                    total.merge(self, point, cut.chunks)
-            bounds = tuple((self.constant(0), self.constant(size)) for size in sizes)
-            is_long = sum(total.scalars for total in sums) * cut.chunks * _MERGING >= _WORTH_SHARING
-            self.emit(Merge, point, bounds, body, True, chunk, 1, is_long and bool(sizes))
+            turn = sum(other.box.root is total.box.root for other in cut.sums[:k])  # Boxes at an edge may overlap.
+            merges.setdefault((total.box.sizes, turn), []).append(total)
+        bounds, body, self.span = self.renamed(s.bounds), self.rewritten(s.body), s.span
+        self.emit(Shared, s.indices, bounds, body, True, self.footprints.extents(s), chunk, *cut[:2])
+        for sums in merges.values():
+            self.merge(sums, cut.chunks)
+
+    def merge(self, sums: list[Sum], chunks: int) -> None:
+        sizes = sums[0].box.sizes
+        point = tuple(ir.Index(i32, "k") for _ in sizes)
+        with self.into([]) as body:
+            for total in sums:
+                total.merge(self, point, chunks)
+        bounds = tuple((self.constant(0), self.constant(size)) for size in sizes)
+        is_long = bool(sizes) and sum(total.scalars for total in sums) * chunks * _MERGING >= _WORTH_SHARING
+        self.emit(Merge, point, bounds, body, True, sizes, ir.Index(i32, "chunk"), 1, is_long)
 
 
 class _Use(NamedTuple):

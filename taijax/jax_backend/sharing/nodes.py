@@ -20,6 +20,8 @@ FLAG_SPACING = 32  # So that no two share a cache line.
 class Shared(ir.For):
     """A parallel loop whose first axis is cut into chunks, which are dealt to the workers in turn."""
 
+    extents: tuple[int | None, ...]
+    """Where one is given, no lane may point past it, even if it is masked off."""
     chunk: ir.Index
     chunks: int
     is_per_worker: bool = False

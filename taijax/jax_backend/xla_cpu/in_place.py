@@ -24,6 +24,7 @@ from taijax.jax_backend.layout import CACHE_LINE
 
 _MARK = "taijax_mark"
 _IN_PLACE = {"parameter", "get-tuple-element", "bitcast", "fusion", "call", "while", "dynamic-update-slice"}
+_QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}  # And as fast to run.
 _compiling = threading.Lock()
 
 
@@ -79,7 +80,7 @@ def _options(overrides: Mapping[str, Any], unrolls: bool) -> Any:
     # Python has no setter for executable_build_options.debug_options.xla_backend_extra_options: fields 3, 3 and 500.
     rolled = field(b"\x1a", field(b"\x1a", field(b"\xa2\x1f", field(b"\x0a", b"xla_cpu_disable_loop_unrolling"))))
     options = _jax.CompileOptions.ParseFromString(_jax.CompileOptions().SerializeAsString() + rolled * (not unrolls))
-    options.env_option_overrides = [*overrides.items(), ("xla_backend_optimization_level", 1)]  # Higher gains nothing.
+    options.env_option_overrides = [*overrides.items(), *_QUICK_TO_COMPILE.items()]
     return options
 
 
