@@ -71,7 +71,7 @@ class LaunchQueue:
                 self._run(self.waiting)
 
     def _run(self, waiting: list[tuple[Member, bytes]]) -> None:
-        if len(waiting) == 1 > self._done:
+        if len(waiting) == 1 > self._done and waiting[0][0][0].program.is_compiled:
             (executable, storages), arguments = waiting[0]
             return executable.program.run(FIRST + arguments + END, storages, waiting.clear)
         rolled = self._rolled_for(waiting)

@@ -36,6 +36,8 @@ from taijax.runtime.memory import Memory, Session
 from taijax.runtime.values import as_components, as_scalar
 from taijax.types.compound import Type
 
+_WORTH_A_LAUNCH = 1 << 16  # elements
+
 
 class _NotIterable(TaichiRuntimeTypeError, NotImplementedError):
     pass
@@ -293,8 +295,10 @@ class Container(Convertible):
         if not isinstance(other, Container):
             raise TaichiRuntimeTypeError(f"copy_from takes a field or an ndarray, not {type(other).__name__}")
         can_launch = self._memory and other._memory and other is not self and other.element_shape == self.element_shape
-        if self._program.session.name and can_launch and other.shape == self.shape:  # So that derivatives follow it.
-            return copy_whole(self._program, other.memory, self.memory)
+        if can_launch and other.shape == self.shape:
+            is_large = self._program.config.backend == "jax" and math.prod(self.shape) >= _WORTH_A_LAUNCH
+            if self._program.session.name or (is_large and other.dtype is self.dtype):  # Derivatives follow a launch.
+                return copy_whole(self._program, other.memory, self.memory)
         return self.from_numpy(other.to_numpy())
 
     def _unwrap(self) -> Container:
