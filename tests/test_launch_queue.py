@@ -43,7 +43,7 @@ def history(form, seed):
 @pytest.mark.parametrize("form", ["jax", "jax-team", "jax-accelerator"])
 @pytest.mark.parametrize("seed", range(3))
 def test_any_sequence(form, seed):
-    with mock.patch.object(launch_queue, "_LAUNCHES_PER_MEMBER", 20):
+    with mock.patch.multiple(launch_queue, _LAUNCHES_PER_MEMBER=20, _LAUNCHES_PER_WEIGHT=2):
         np.testing.assert_equal(history(form, seed), history("numpy", seed))
 
 

@@ -21,7 +21,7 @@ _MOST_LAUNCHES, _MOST_SECONDS = 1024, 0.1  # Ctrl-C has to wait for a program to
 _FREQUENT = 8
 _MOST_ROLLED = 16
 # A member is compiled into one more program once so many launches have been dispatched singly, and more for its weight.
-_LAUNCHES_PER_MEMBER, _LAUNCHES_PER_WEIGHT = 200, 2
+_LAUNCHES_PER_MEMBER, _LAUNCHES_PER_WEIGHT = 2000, 20
 _HIDES_A_DISPATCH = 1e-3  # seconds
 
 

@@ -12,6 +12,7 @@ from taijax.jax_backend.lane_ops import Array, identity
 from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.routines import Stack
+from taijax.jax_backend.sharing.nodes import Partial
 from taijax.jax_backend.tile import Tile
 from taijax.types.scalar import ScalarType, u1
 
@@ -197,6 +198,8 @@ class Memory:
         if address.tile.count > address.margin:
             return self._scatter(key, address, mask, op, value, keep_old)
         shared, others = address.stays_in_its_rows()
+        if isinstance(key[0], Partial) and others.known != 1:  # If any lane is inside, the rest are in a margin.
+            shared, others = mask.any(), TRUE
         window = address.run_from(select(shared & others, window.starts[0], constant(0)), window.lanes)
         old = self._write_window(key, window, mask, op, value)
         if others.known == 1:

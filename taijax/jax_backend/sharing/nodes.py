@@ -47,7 +47,7 @@ class Barrier(ir.Statement):
 
 @dataclass(frozen=True, eq=False)
 class Partial(ir.Buffer):
-    """What each chunk has to add to a box of some buffer. Its first index tells the chunks apart."""
+    """What each chunk has to add to a box of some buffer. Its first index tells apart copies that have margins."""
 
 
 @dataclass(frozen=True, eq=False)
