@@ -37,17 +37,17 @@ class Target:
     stages: bool = False
     has_threads: bool = True
     """It spreads an operation on a whole array over them."""
-    divergent_lanes: int = 64
+    fewest_lanes: int = 64
     """Below that, LLVM at its usual level of optimisation unrolls a loop over lanes instead of vectorising it."""
     forced: Schedule | None = None
 
 
 NUMPY = Target(most_lanes=1 << 16, is_eager=True)
 XLA_CPU = Target(most_lanes=1 << 26, stages=True)
-XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False, divergent_lanes=32)
+XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False, fewest_lanes=32)
 XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 
-_STRAIGHT_LANES, _LIGHT_LANES = 256, 512
+_DIVERGENT_LANES, _STRAIGHT_LANES, _LIGHT_LANES = 64, 256, 512
 _SHORTEST_ROW = 24
 _FEWEST_SHARED_LANES, _FEWEST_SHARED_TILES = 32, 8
 _LIGHT, _WORTH_UNROLLING = 60, 400  # weight
@@ -131,10 +131,15 @@ class Planner:
         """The lanes that suit a body: few if some may wait for others, and otherwise what fits in the cache."""
         variance, done = self.variance(loop), self.effects(loop.body)
         if any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While)):
-            return min(_STRAIGHT_LANES, self.target.divergent_lanes), "its iterations take different numbers of trips"
+            lanes = self.target.fewest_lanes if self._is_costly(loop) else _DIVERGENT_LANES
+            return min(_STRAIGHT_LANES, lanes), "its iterations take different numbers of trips"
         if done.loops or done.weight > _LIGHT:
             return _STRAIGHT_LANES, "its temporaries then stay in the first-level cache"
         return _LIGHT_LANES, "its body is short"
+
+    def _is_costly(self, loop: ir.For) -> bool:
+        variance = self.variance(loop)
+        return any(isinstance(s, ir.Apply) and s.op in _COSTLY_OPS and variance.of(s) for s in walk(loop.body))
 
     def _lanes(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> int:
         lanes, row = self._character(loop)[0], extents[-1] if extents else None
@@ -189,8 +194,7 @@ class Planner:
             return False
         variance, results = self.variance(loop), sum(root.type.size for root in written)
         # Each result is a pass over all the inputs, which threads make up for only if there is much to compute.
-        is_costly = any(isinstance(s, ir.Apply) and s.op in _COSTLY_OPS and variance.of(s) for s in walk(loop.body))
-        if results > _MOST_WHOLE_RESULTS and not is_costly:
+        if results > _MOST_WHOLE_RESULTS and not self._is_costly(loop):
             return False
         for s in walk(loop.body):
             if isinstance(s, ir.Load | ir.Store | ir.Atomic) and not variance.is_private(root := s.place.root):
@@ -212,7 +216,7 @@ def _fit(extents: Sequence[int | None], lanes: int) -> tuple[int, ...]:
         elif extent < 2 * lanes:
             size = extent
         else:  # A size that divides the extent needs no mask.
-            near = range(lanes, 2 * lanes, 8) if lanes >= 64 else [lanes]
+            near = range(lanes, 2 * lanes, 8) if lanes >= _DIVERGENT_LANES else [lanes]
             size = next((size for size in near if extent % size == 0), lanes)
         sizes.append(size)
         lanes = max(1, lanes // size) if size == extent else 1

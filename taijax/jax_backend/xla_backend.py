@@ -114,8 +114,7 @@ class XlaBackend(Differentiating, ABC):
                         fault[0].raise_fault(fault[1])
                     del self.unchecked[program]
 
-    def sync(self) -> None:
-        self.check()
+    sync = check
 
 
 class Launcher:
@@ -174,7 +173,7 @@ class Launcher:
     def _outcome(self, executable: Executable) -> list[ir.Scalar]:
         if executable.talks:
             jax.effects_barrier()
-        results = list(executable.program.results())
+        results = list(executable.program.results()) if self.kernel.results else []
         self.backend.check()
         executable.reports.raise_failure()
         return results

@@ -29,10 +29,10 @@ def is_array(value: object) -> bool:
 
 
 def borrowed(value: Any) -> Memory:
-    if foreign.is_traced(array := value):
+    array = value
+    if type(value) is not np.ndarray:
         foreign.admit(value)
-    else:
-        array = foreign.on_host(value)
+        array = value if foreign.is_traced(value) else foreign.on_host(value)
     return Memory("an array", from_numpy(array.dtype), array.shape, None, array, lender=value)
 
 
