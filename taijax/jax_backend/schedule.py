@@ -130,16 +130,14 @@ class Planner:
     def _character(self, loop: ir.For) -> tuple[int, str]:
         """The lanes that suit a body: few if some may wait for others, and otherwise what fits in the cache."""
         variance, done = self.variance(loop), self.effects(loop.body)
-        if any(variance.of(s) for s in walk(loop.body) if isinstance(s, ir.For | ir.While)):
-            lanes = self.target.fewest_lanes if self._is_costly(loop) else _DIVERGENT_LANES
+        if divergent := [s for s in walk(loop.body) if isinstance(s, ir.For | ir.While) and variance.of(s)]:
+            # Neighbours tend to stop together. Not so in a walk through lists, where wide tiles at least cost less.
+            walks_lists = any(variance.of(*s.place.index) is Kind.VARYING for s in accesses(divergent))
+            lanes = _DIVERGENT_LANES if walks_lists else self.target.fewest_lanes
             return min(_STRAIGHT_LANES, lanes), "its iterations take different numbers of trips"
         if done.loops or done.weight > _LIGHT:
             return _STRAIGHT_LANES, "its temporaries then stay in the first-level cache"
         return _LIGHT_LANES, "its body is short"
-
-    def _is_costly(self, loop: ir.For) -> bool:
-        variance = self.variance(loop)
-        return any(isinstance(s, ir.Apply) and s.op in _COSTLY_OPS and variance.of(s) for s in walk(loop.body))
 
     def _lanes(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> int:
         lanes, row = self._character(loop)[0], extents[-1] if extents else None
@@ -194,7 +192,8 @@ class Planner:
             return False
         variance, results = self.variance(loop), sum(root.type.size for root in written)
         # Each result is a pass over all the inputs, which threads make up for only if there is much to compute.
-        if results > _MOST_WHOLE_RESULTS and not self._is_costly(loop):
+        is_costly = any(isinstance(s, ir.Apply) and s.op in _COSTLY_OPS and variance.of(s) for s in walk(loop.body))
+        if results > _MOST_WHOLE_RESULTS and not is_costly:
             return False
         for s in walk(loop.body):
             if isinstance(s, ir.Load | ir.Store | ir.Atomic) and not variance.is_private(root := s.place.root):
