@@ -75,6 +75,24 @@ def test_a_loop_whose_order_would_show_has_one_thread(name):
     assert not executable.plan.is_shared
 
 
+def test_each_worker_has_its_own_stacks():
+    start("jax-team")
+    x = ti.field(int, 40)
+
+    @ti.real_func
+    def fibonacci(n: int) -> int:
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    @ti.kernel
+    def tabulate():
+        for i in x:
+            x[i] = fibonacci(i % 10)
+
+    tabulate()
+    assert x.to_numpy().tolist() == [0, 1, 1, 2, 3, 5, 8, 13, 21, 34] * 4
+    assert "all threads" in tabulate.explain()
+
+
 def splatted(threads):
     start("jax", cpu_max_num_threads=threads)
     points, grid = ti.field(float, 200_003), ti.field(float, 64)

@@ -13,6 +13,7 @@ import numpy as np
 from taijax.jax_backend.engine import Engine
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.lanes import MOST_CASES, TRUE, Lanes, apply, constant
+from taijax.jax_backend.layout import with_margins
 from taijax.jax_backend.tile import Tile
 from taijax.types.scalar import u32
 
@@ -77,7 +78,7 @@ class Address:
         return alternatives
 
     def run_from(self, start: Lanes, lanes: tuple[int, ...]) -> Window:
-        length, size = math.prod(self.shape) + (self.margin and 2 * self.margin + 1), math.prod(lanes)
+        length, size = with_margins(math.prod(self.shape), self.margin), math.prod(lanes)
         if size <= self.margin and start.known is None:  # The engine moves it only if no lane is inside.
             start = Lanes(start.data, start.dtype, (0, length - size))
         return Window((length,), [start], [size], lanes, self.lead)

@@ -20,6 +20,7 @@ from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.packing import Packer
 from taijax.jax_backend.reports import Reports
 from taijax.jax_backend.schedule import Planner
+from taijax.jax_backend.sharing.nodes import SEAT
 from taijax.jax_backend.vectoriser import Outcome, Vectoriser
 from taijax.limits import deeper_stack
 from taijax.types.scalar import i32
@@ -66,9 +67,8 @@ class Executable:
         self.planner = Planner(self.kernel, backend.target)
         effects = self.planner.effects(self.kernel.body)
         self.talks, self.weight = effects.talks, effects.weight
-        self.written = [
-            k for k, buffer in enumerate(self.kernel.buffers) if buffer in effects.writes or k >= len(layouts)
-        ]
+        self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in effects.writes]
+        self.written += range(len(layouts), len(self.layouts))
         self.can_wait = not (self.talks or backend.debug or kernel.results)
         """Nothing comes of a launch until the host looks at a field."""
 
@@ -84,12 +84,10 @@ class Executable:
         def function(words: Array, seat: list[Array], planes: list[list[Array]]) -> Outcome:
             return self.pure(planes, [*seat, *self.packer.unpack(words)])
 
-        seat = [slot((), np.int32)] * 2 * self.plan.is_shared
+        words, seat = slot((self.packer.size,), np.uint32), [slot((), np.int32)] * len(SEAT) * self.plan.is_shared
         planes = [slots(layout) * (k not in self.fresh) for k, layout in enumerate(self.layouts)]
         with jax.enable_x64(True), deeper_stack():
-            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(
-                slot((self.packer.size,), np.uint32), seat, planes
-            )
+            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(words, seat, planes)
         return jaxpr, jax.tree.structure(shapes)
 
     @cached_property
@@ -101,9 +99,8 @@ class Executable:
         """`pure` on packed arguments. However many programs hold it, the kernel is walked once."""
         jaxpr, tree = self._traced
         taken = [plane for k, some in enumerate(planes) if k not in self.fresh for plane in some]
-        outcome: Outcome = jax.tree.unflatten(
-            tree, jaxpr_as_fun(jaxpr)(words, *seat[: 2 * self.plan.is_shared], *taken)
-        )
+        flat = jaxpr_as_fun(jaxpr)(words, *(seat if self.plan.is_shared else ()), *taken)
+        outcome: Outcome = jax.tree.unflatten(tree, flat)
         return outcome
 
     @cached_property

@@ -227,24 +227,19 @@ def _cases(op: str, *operands: Lanes) -> Cases | None:
         is_left = operands[0] if op == "select" else x < y if op == "min" else x >= y
         return [*((is_left & holds, value) for holds, value in left.find()), *right.find()]
 
-    cases = (
-        Cases(left.number * right.number, combined)
-        if op in ("add", "sub")
-        else Cases(left.number + right.number, either)
-    )
-    return cases if cases.number <= MOST_CASES else None
+    is_sum = op in ("add", "sub")
+    number = left.number * right.number if is_sum else left.number + right.number
+    return Cases(number, combined if is_sum else either) if number <= MOST_CASES else None
 
 
 def _facts(op: str, x: Lanes, y: Lanes | None = None, *_: Lanes) -> tuple[Facts, Facts]:
     """What follows from a condition where it is true, and where it is false."""
     if y is None:
         return (x.if_false, x.if_true) if op == "invert" else ((), ())
-    if op in ("and", "or"):
-        return (
-            ((x.if_true + y.if_true)[-_MOST_FACTS:], ())
-            if op == "and"
-            else ((), (x.if_false + y.if_false)[-_MOST_FACTS:])
-        )
+    if op == "and":
+        return (x.if_true + y.if_true)[-_MOST_FACTS:], ()
+    if op == "or":
+        return (), (x.if_false + y.if_false)[-_MOST_FACTS:]
     if op not in ("lt", "le", "gt", "ge"):
         return (), ()
 

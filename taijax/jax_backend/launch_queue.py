@@ -71,9 +71,10 @@ class LaunchQueue:
                 self._run(self.waiting)
 
     def _run(self, waiting: list[tuple[Member, bytes]]) -> None:
-        if len(waiting) == 1 > self._done and waiting[0][0][0].program.is_compiled:
+        if len(waiting) == 1 and not self._done:
             (executable, storages), arguments = waiting[0]
-            return executable.program.run(FIRST + arguments + END, storages, waiting.clear)
+            if executable.program.is_compiled:
+                return executable.program.run(FIRST + arguments + END, storages, waiting.clear)
         rolled = self._rolled_for(waiting)
         rolled_tags = rolled.tags() if rolled else {}
         while (start := self._done) < len(waiting):

@@ -21,6 +21,11 @@ WIDEST_MARGIN = 1024
 CACHE_LINE = 64  # bytes
 
 
+def with_margins(scalars: int, margin: int) -> int:
+    """One more scalar tells a plane from a tile's temporaries in a compiled program."""
+    return scalars + 2 * margin + 1 if margin else scalars
+
+
 @dataclass(frozen=True)
 class Layout:
     """Each component of the element has an array of its own, called a plane, so that a tile reads it
@@ -38,7 +43,7 @@ class Layout:
     comes first is an argument of the launch."""
 
     def __hash__(self) -> int:
-        return hash(self.shape)
+        return hash(self.shape)  # Each allocation needs one.
 
     @staticmethod
     def for_field(shape: tuple[int, ...], element: Type) -> Layout:
@@ -53,18 +58,17 @@ class Layout:
             return self
         return replace(self, shape=(1 << self.shape[0].bit_length(), *self.shape[1:]), is_padded=True)
 
-    def with_margins(self) -> Layout:
+    def cushioned(self) -> Layout:
         scalars = math.prod(self.plane_shape)
         wider = replace(self, margin=min(WIDEST_MARGIN, scalars // 16 * 16 + 16))
         return wider if wider.length <= MOST_SCALARS else self
 
     @cached_property
     def length(self) -> int:
-        """Of a plane with its margins. One more scalar tells it from a tile's temporaries in a compiled program."""
-        around = (
-            CACHE_LINE // self.element.dtype.numpy.itemsize if self.is_borrowed else self.margin and 2 * self.margin + 1
-        )
-        return math.prod(self.plane_shape) + around
+        """Of a plane, with all that is around it."""
+        if self.is_borrowed:
+            return math.prod(self.plane_shape) + CACHE_LINE // self.element.dtype.numpy.itemsize
+        return with_margins(math.prod(self.plane_shape), self.margin)
 
     @property
     def has_argument(self) -> bool:

@@ -81,7 +81,8 @@ class Program(ABC):
 
     @abstractmethod
     def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
-        """`then` is C code, which is called, perhaps twice, just if the launches have run or been sent off."""
+        """`then` is called, perhaps twice, once the launches have run or been sent off. If it is C code, no Ctrl-C
+        can come between."""
 
     @abstractmethod
     def results(self) -> Sequence[Scalar]:

@@ -114,10 +114,10 @@ class Planner:
         stages = self.target.stages and not self.effects(loop).talks and schedule is not Schedule.WHOLE
         if schedule is Schedule.TILES:
             lanes, reason = self._lanes(loop, extents, shapes), reason or self._character(loop)[1]
+        elif schedule is Schedule.WHOLE:
+            lanes = _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes
         else:
-            lanes = (
-                1 if schedule is Schedule.LANE else _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes
-            )
+            lanes = 1
         tile = Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])), stages)
         form = f"vectorised in tiles of {' x '.join(map(str, tile.sizes))}" if tile.shape else "not vectorised"
         self.note(loop.span, f"{form} (schedule {schedule.value!r}), as {reason}")
@@ -148,11 +148,10 @@ class Planner:
     def _rows_join(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> bool:
         """Whether each access that is a slice in a tile of one row is still one in a tile of several."""
         variance = self.variance(loop)
+        rank, row = len(extents), tuple(extents[1:])
         for place in (s.place for s in accesses(loop.body) if isinstance(s.place.root, ir.Buffer)):
-            kinds = [variance.of(at) for at in place.index[-len(extents) :]]
-            is_whole = kinds == [Kind.AFFINE] * len(extents) and shapes[place.root][-len(extents) :][1:] == (
-                *extents[1:],
-            )
+            kinds = [variance.of(at) for at in place.index[-rank:]]
+            is_whole = kinds == [Kind.AFFINE] * rank and shapes[place.root][-rank:][1:] == row
             if variance.of(*place.index) in (Kind.AFFINE, Kind.POSITIONAL) and not is_whole:
                 return False
         return True

@@ -55,11 +55,9 @@ class Tile:
 
     def lane(self, engine: Engine) -> Lanes:
         """Its position along the last axis of the array of lanes."""
-        return (
-            Lanes(engine.positions(self.shape, len(self.shape) - 1), i32, (0, self.count))
-            if self.shape
-            else constant(0)
-        )
+        if not self.shape:
+            return constant(0)
+        return Lanes(engine.positions(self.shape, len(self.shape) - 1), i32, (0, self.count))
 
     def chunk(self, extents: Sequence[Lanes], number: Lanes, chunks: Lanes) -> tuple[Lanes, Lanes]:
         """The first tile of a chunk, and the first of the next. A tile that steps back is with the one before it."""

@@ -168,7 +168,8 @@ class Launcher:
 
     def _run(self, executable: Executable, arguments: Sequence[ir.Scalar], storages: Sequence[Any]) -> None:
         self.backend.queue.flush()
-        executable.program.run(FIRST + executable.pack(*arguments) + END, (*storages, *executable.scratch), int)
+        table = FIRST + executable.pack(*arguments) + END
+        executable.program.run(table, (*storages, *executable.scratch), then=lambda: None)
 
     def _outcome(self, executable: Executable) -> list[ir.Scalar]:
         if executable.talks:

@@ -29,7 +29,7 @@ from taijax.jax_backend.xla_backend import Loan, XlaBackend
 from taijax.jax_backend.xla_cpu.in_place import client_for
 from taijax.limits import MOST_SCALARS
 
-_with_margins = functools.lru_cache(256)(Layout.with_margins)
+_cushioned = functools.lru_cache(256)(Layout.cushioned)
 
 
 class HostBackend(XlaBackend):
@@ -47,13 +47,9 @@ class HostBackend(XlaBackend):
         self._small_loan = functools.lru_cache(64)(lambda layout, position: Copied(layout, self))
 
     def layout(self, plain: Layout, is_lent: bool = False) -> Layout:
-        is_large = (
-            plain.size * plain.element.dtype.numpy.itemsize >= WORTH_BORROWING
-            and plain.size < MOST_SCALARS - CACHE_LINE
-        )
-        if is_lent and is_large and not plain.is_padded:
-            return replace(plain, is_borrowed=True)
-        return _with_margins(plain)
+        if is_lent and not plain.is_padded and plain.size * plain.element.dtype.numpy.itemsize >= WORTH_BORROWING:
+            return replace(plain, is_borrowed=plain.size < MOST_SCALARS - CACHE_LINE)
+        return _cushioned(plain)
 
     def storage(self, layout: Layout) -> HostStorage:
         return HostStorage(layout, self)

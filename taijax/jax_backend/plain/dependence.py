@@ -10,6 +10,7 @@ from typing import TypeAlias
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses
 from taijax.jax_backend.plain.footprint import Footprints, Stretch, hull_of
+from taijax.jax_backend.routines import Stack
 
 Reach: TypeAlias = tuple[Stretch | None, ...]
 
@@ -30,7 +31,7 @@ def dependence(
     """Between iterations that differ in one of these indices."""
     found, by_root = Dependence(), dict[ir.Root, list[ir.Access]]()
     for s in accesses(loop.body):
-        if not footprints.outline.is_defined_in(s.place.root, loop):
+        if not (isinstance(s.place.root, Stack) or footprints.outline.is_defined_in(s.place.root, loop)):
             by_root.setdefault(s.place.root, []).append(s)
     for some in by_root.values():
         for group in _overlapping(some, loop, footprints) if _writes(some) else ():

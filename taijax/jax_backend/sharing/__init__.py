@@ -30,6 +30,7 @@ _WORTH_A_TEAM, _WORTH_SHARING = 30e-6, 3e-6
 _UNEVEN_CHUNKS = 16  # For each worker, where some iterations may take longer than others.
 _MERGING = 0.5e-9  # Seconds for each scalar of a partial sum.
 _MOST_PARTIAL_SCALARS = 1 << 24
+_SHARE_OF_MERGING, _FEWEST_ROWS = 1 / 16, 256  # For a sum to have more than two chunks.
 
 
 class Scratch(NamedTuple):
@@ -51,12 +52,10 @@ class Plan:
 
 def planned(kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
     """It does not depend on the size of the team, so neither do results."""
-    kernel, shapes = (
-        prepared(kernel, layouts),
-        {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)},
-    )
+    kernel = prepared(kernel, layouts)
     if reason := _why_no_team(kernel, layouts):
         return Plan(kernel, notes=[(s.span, f"one thread, as {reason}") for s in parallel_loops(kernel.body)])
+    shapes = {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)}
     plain, variables = demoted(scalarised(kernel, shapes))
     sharer = _Sharer(plain, shapes | dict.fromkeys(variables, ()))
     sharer.scratch += [Scratch(buffer, (), buffer.type.dtype.numpy.type(0)) for buffer in variables]
@@ -112,10 +111,12 @@ class _Sharer(Rewriter):
         affordable = min(seconds / _MERGING, _MOST_PARTIAL_SCALARS) / scalars
         if affordable < 4 or seconds < _WORTH_A_TEAM:
             return f"a copy for each thread of what line {found.sums[0][0].span.line} adds to would cost too much"
-        return _Cut(next((n for n in (32, 16, 8, 4) if 16 * n <= affordable and 256 * n <= rows), 2), False, sums)
+        cheap = (n for n in (32, 16, 8, 4) if n <= affordable * _SHARE_OF_MERGING and n * _FEWEST_ROWS <= rows)
+        return _Cut(next(cheap, 2), False, sums)
 
     def described(self, loop: ir.For, cut: _Cut | str) -> str:
-        estimate = f"about {float(f'{self.costs.of([loop]) * 1e6:.2g}'):g} µs of work"
+        microseconds = float(f"{self.costs.of([loop]) * 1e6:.2g}")
+        estimate = f"about {microseconds:g} µs of work"
         if isinstance(cut, str) or not self.has_team:
             return f"one thread, as {cut if isinstance(cut, str) else 'there is too little work'} ({estimate})"
         if cut.sums:

@@ -13,17 +13,18 @@ from taijax.jax_backend.cpu_engine import STAGE
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.xla_cpu import faster, fences, tags
 from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
-from taijax.jax_backend.xla_cpu.splitting import PIECES, compact, split_long_stages
+from taijax.jax_backend.xla_cpu.splitting import PIECES, cut, split_long_stages
 
 
 def tuned(closed_jaxpr: Any, is_repeatable: bool, is_compact: bool = False) -> Callable[..., list[Array]]:
     """The same function of flat arguments, in the form that XLA:CPU runs fastest. It runs nowhere else.
 
-    It takes one more argument first: a u32 zero that the compiler cannot see.
+    It takes one more argument first: a u32 zero that the compiler cannot see. If it `is_compact`, the code between its
+    loops is native too, and so runs on one thread.
     """
     graph = Graph(closed_jaxpr)
     _add_fences(graph)
-    (compact if is_compact else split_long_stages)(graph)
+    (cut if is_compact else split_long_stages)(graph)
     if is_repeatable:
         _round_products(graph)
     return functools.partial(_run, graph)

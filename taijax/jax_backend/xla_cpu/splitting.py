@@ -24,12 +24,7 @@ def split_long_stages(graph: Graph) -> None:
                 split_long_stages(body)
         elif _length(step) > _LONGEST_STAGE:
             step.name = PIECES
-            _cut(step.bodies[0])
-
-
-def compact(graph: Graph) -> None:
-    """Also makes stages of the code between the stages, since XLA's runtime is slower at it."""
-    _cut(graph)
+            cut(step.bodies[0])
 
 
 def _within(step: Step) -> Iterator[Step]:
@@ -53,7 +48,8 @@ def _length(step: Step) -> int:
     return _VECTOR_LOOP if step.name == FENCE or step.overwrites() else _VECTOR_OP
 
 
-def _cut(graph: Graph) -> None:
+def cut(graph: Graph) -> None:
+    """Into stages of a good length, which take in all the steps that can be in one."""
     last_use = {slot: k for k, step in enumerate(graph.steps) for slot in step.inputs}
     last_use.update(dict.fromkeys(graph.outputs, len(graph.steps)))
     steps: list[Step] = []
@@ -76,7 +72,7 @@ def _cut(graph: Graph) -> None:
             close(k)
             step.name = PIECES if step.name == STAGE else step.name
             for body in step.bodies[-1:]:
-                _cut(body)
+                cut(body)
             steps.append(step)
             start, filled = k + 1, 0
         elif filled + length > _PIECE:
