@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint sweep interop bench bench-programs bench-interfaces bench-peers bench-gradients
+.PHONY: demo test lint sweep interop peers fuzz planted bench bench-programs bench-interfaces bench-peers bench-gradients
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/material_points.py
@@ -22,6 +22,19 @@ sweep: .venv/dev.installed
 # The tests with PyTorch and Paddle, which are large downloads.
 interop: .venv/interop.installed
 	$(BIN)/python -m pytest -q -W default tests/interop
+
+# The oracle on real Taichi and Quadrants: their scores, and `diff` on programs that they get right and wrong.
+peers: .venv/bench.installed .venv/dev.installed
+	$(BIN)/taijax conform --module taichi --xfail conformance/peers/taichi.txt
+	$(BIN)/taijax conform --module quadrants --xfail conformance/peers/quadrants.txt
+	$(BIN)/python -m pytest -q tests/peers
+
+fuzz: .venv/dev.installed
+	$(BIN)/taijax fuzz --count 10000
+
+# Plants faults in the vectoriser, one at a time, and checks that the oracle finds each.
+planted: .venv/dev.installed
+	$(BIN)/python tests/planted_faults.py
 
 COMPARE := $(BIN)/python benchmarks/compare.py --peer taichi --peer quadrants
 

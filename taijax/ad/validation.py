@@ -12,7 +12,7 @@ def _validating(code: Code, watched: tuple[int, ...]) -> tuple[Code, list[int]]:
     """With the positions of the buffers whose marks it takes."""
     buffers = code.kernel.buffers
     kernel, marks = validating(code.kernel, {buffers[k] for k in watched})
-    return Code(kernel, code.backend, timer=code.timer), list(map(buffers.index, marks))
+    return Code(kernel, code.backend, observers=code.observers), list(map(buffers.index, marks))
 
 
 class Validator:

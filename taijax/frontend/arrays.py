@@ -149,7 +149,7 @@ def _guarded(holds: Any, action: Callable[[], None], cause: str, is_read: bool =
     with builder.setting(block=[]):
         action()
         allowed = builder.block
-    builder.emit(ir.If, lower(holds), allowed, [ir.Fault(cause, is_read, span=builder.span)])
+    builder.emit(ir.If, lower(holds), allowed, [ir.Fault("mem.bounds", cause, is_read, span=builder.span)])
 
 
 class _GuardedReference(Reference):

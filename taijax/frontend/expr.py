@@ -19,7 +19,7 @@ from taijax.types.compound import TensorType, Type, resolve_scalar
 from taijax.types.scalar import ScalarType
 
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-_READ_ONLY = "this is read-only: copy an argument or a loop index into a variable to change it"
+_READ_ONLY = "this is read-only: copy an argument or a loop index into a variable to change it [var.read-only]"
 
 
 def lower(value: Any, dtype: ScalarType | None = None) -> ir.Value:
@@ -246,6 +246,8 @@ def element(buffer: ir.Buffer, key: Any) -> PlaceReference:
         raise TaichiSyntaxError("fields and ndarrays cannot be sliced")
     if len(keys) != len(buffer.offset):
         hint = "" if buffer.offset else "; write x[None]"
-        raise TaichiIndexError(f"this has {len(buffer.offset)} dimensions but got {len(keys)} indices{hint}")
+        raise TaichiIndexError(
+            f"this has {len(buffer.offset)} dimensions but got {len(keys)} indices{hint} [mem.index]"
+        )
     current().buffers[buffer] = None
     return PlaceReference(ir.Place(buffer, tuple(typed.index(lower(k)) for k in keys)))

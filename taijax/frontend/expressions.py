@@ -143,7 +143,7 @@ class Evaluator:
             if not isinstance(name, ast.Name):
                 raise TaichiSyntaxError("a plain name is needed here")
             if name.id in self.names and name.id != "_" and not may_shadow:
-                raise TaichiSyntaxError(f"{name.id!r} is already defined, and cannot be defined again")
+                raise TaichiSyntaxError(f"{name.id!r} is already defined, and cannot be defined again [var.scope]")
             self.names[name.id] = part
 
     def assign(self, target: ast.expr, value: Any) -> None:

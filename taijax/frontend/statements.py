@@ -101,7 +101,9 @@ class Translator(Evaluator):
 
     def leave(self, node: ast.Return) -> None:
         if self.builder.block is not self.entry_block:
-            raise TaichiSyntaxError("`return` can stand inside a run-time `if` or loop only in a ti.real_func")
+            raise TaichiSyntaxError(
+                "`return` can stand inside a run-time `if` or loop only in a ti.real_func [func.return]"
+            )
         self.result = node.value and self.value(node.value)
 
     # Assignments
@@ -171,7 +173,8 @@ class Translator(Evaluator):
             raise TaichiSyntaxError("a do_while loop cannot `break` or `continue`; clear its flag")
         if isinstance(node, ast.Break) and isinstance(self.loop, ir.For) and self.loop.parallel:
             raise TaichiSyntaxError(
-                "a parallel loop cannot `break`; put ti.loop_config(serialize=True) before it to run it in order"
+                "a parallel loop cannot `break`; put ti.loop_config(serialize=True) before it to run it in order "
+                "[flow.jump]"
             )
         self.builder.emit(ir.Break if isinstance(node, ast.Break) else ir.Continue)
         return None
@@ -219,7 +222,7 @@ class Translator(Evaluator):
             box = iterable.box if isinstance(iterable, grouped) else iterable
             bounds = tuple((_bound(begin), _bound(end)) for begin, end in box._box())
             if not builder.is_outermost and not isinstance(box, _Range | ndrange | ArrayParameter | BufferView):
-                raise TaichiRuntimeError("a loop over a field cannot stand inside a run-time `if` or loop")
+                raise TaichiRuntimeError("a loop over a field cannot stand inside a run-time `if` or loop [flow.field]")
         targets = node.target.elts if isinstance(node.target, ast.Tuple | ast.List) else [node.target]
         names = [ast.unparse(target) for target in targets]
         if isinstance(iterable, grouped):
@@ -258,7 +261,9 @@ class Translator(Evaluator):
 class _Range(Box):
     def __init__(self, *args: Any) -> None:
         if len(args) not in (1, 2):
-            raise TaichiSyntaxError("range() takes an end, or a begin and an end, unless it is in ti.static(...)")
+            raise TaichiSyntaxError(
+                "range() takes an end, or a begin and an end, unless it is in ti.static(...) [flow.range]"
+            )
         self._bounds = [(args[0] if len(args) == 2 else 0, args[-1])]
 
     def _box(self) -> list[tuple[Any, Any]]:

@@ -26,7 +26,9 @@ def literal(value: float, dtype: ScalarType | None = None) -> ir.Const:
         rounded = dtype.round(value)
         return ir.Const(dtype, rounded * 0.0 if abs(rounded) < _SMALLEST_NORMAL.get(dtype, 0) else rounded)
     if not dtype.lowest <= value <= dtype.highest:
-        raise TaichiTypeError(f"the integer {value} does not fit in {dtype}; give it a type, as in ti.i64(...)")
+        raise TaichiTypeError(
+            f"the integer {value} does not fit in {dtype}; give it a type, as in ti.i64(...) [type.literal-range]"
+        )
     return ir.Const(dtype, int(value))
 
 
@@ -34,7 +36,7 @@ def _apply(op: str, dtype: ScalarType, *operands: ir.Value) -> ir.Value:
     shapes = {operand.type.shape for operand in operands} - {()}
     if len(shapes) > 1:
         listed = " and ".join(str(operand.type.shape) for operand in operands if operand.type.shape)
-        raise TaichiTypeError(f"shapes {listed} do not match; only scalars broadcast")
+        raise TaichiTypeError(f"shapes {listed} do not match; only scalars broadcast [tensor.componentwise]")
     return current().emit(ir.Apply, shaped(max(shapes, default=()), dtype), op, operands)
 
 
@@ -48,7 +50,7 @@ def cast(value: ir.Value, dtype: ScalarType) -> ir.Value:
 
 def bit_cast(value: ir.Value, dtype: ScalarType) -> ir.Value:
     if value.type.dtype.bits != dtype.bits:
-        raise TaichiTypeError(f"bit_cast cannot change the width, as from {value.type.dtype} to {dtype}")
+        raise TaichiTypeError(f"bit_cast cannot change the width, as from {value.type.dtype} to {dtype} [op.bit_cast]")
     return _apply("bit_cast", dtype, value)
 
 
@@ -66,19 +68,21 @@ def common_dtype(values: Sequence[ir.Value]) -> ScalarType:
 
 def truth(value: ir.Value) -> ir.Value:
     if value.type.dtype.is_float:
-        raise TaichiTypeError(f"a condition must be an integer, not {value.type}; compare it, as in x != 0")
+        raise TaichiTypeError(
+            f"a condition must be an integer, not {value.type}; compare it, as in x != 0 [type.condition]"
+        )
     return cast(value, u1)
 
 
 def condition(value: ir.Value) -> ir.Value:
     if value.type.shape:
-        raise TaichiTypeError(f"a condition must be a scalar, not {value.type}; use any() or all()")
+        raise TaichiTypeError(f"a condition must be a scalar, not {value.type}; use any() or all() [type.condition]")
     return truth(value)
 
 
 def index(value: ir.Value) -> ir.Value:
     if value.type.shape or value.type.dtype.is_float:
-        raise TaichiTypeError(f"an index must be an integer, not {value.type}")
+        raise TaichiTypeError(f"an index must be an integer, not {value.type} [mem.index]")
     if isinstance(value, ir.Const):
         return ir.Const(i32, i32.wrap(int(value.value)))
     return cast(value, i32)
@@ -95,7 +99,7 @@ def operate(op: str, *operands: ir.Value) -> ir.Value:
     if op == "pow" and not dtypes[1].is_float:
         is_negative = isinstance(operands[1], ir.Const) and operands[1].value < 0
         if is_negative and not dtypes[0].is_float and not current().options.debug:  # Debug mode waits until it runs.
-            raise TaichiTypeError("an integer cannot be raised to a negative power")
+            raise TaichiTypeError("an integer cannot be raised to a negative power [op.negative-power]")
         return _apply("powi", dtypes[0], *operands)
     if op == "raw_div" and any(dtype.is_float for dtype in dtypes):
         op = "div"
@@ -105,7 +109,7 @@ def operate(op: str, *operands: ir.Value) -> ir.Value:
     dtype = common_dtype(operands)
     if not OPS[op].domain.admits(dtype):
         given = " and ".join(map(str, dtypes))
-        raise TaichiTypeError(f"{_SYMBOLS.get(op, op)} takes {OPS[op].domain.value}, not {given}")
+        raise TaichiTypeError(f"{_SYMBOLS.get(op, op)} takes {OPS[op].domain.value}, not {given} [op.domain]")
     if op in ("shl", "shr"):
         dtype = dtypes[0]
     return _apply(op, u1 if OPS[op].typing is Typing.COMPARE else dtype, *(cast(x, dtype) for x in operands))
@@ -114,7 +118,7 @@ def operate(op: str, *operands: ir.Value) -> ir.Value:
 def _matmul(left: ir.Value, right: ir.Value) -> ir.Value:
     a, b = left.type.shape, right.type.shape
     if not a or not b or a[-1] != b[0]:
-        raise TaichiTypeError(f"@ cannot multiply {left.type} by {right.type}")
+        raise TaichiTypeError(f"@ cannot multiply {left.type} by {right.type} [tensor.product]")
     dtype = common_dtype([left, right])
     return current().emit(ir.MatMul, shaped(a[:-1] + b[1:], dtype), cast(left, dtype), cast(right, dtype))
 

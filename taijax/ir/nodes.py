@@ -237,6 +237,7 @@ class Recurse(Statement):
 class Fault(Statement):
     """To reach it is undefined. It stands where the frontend has left out an access that would be."""
 
+    rule: str
     cause: str
     is_read: bool = False
 

@@ -58,11 +58,11 @@ class Machine:
     def scalars(self, values: Sequence[ir.Value]) -> list[Lanes]:
         return [self.value(value)[0] for value in values]
 
-    def require(self, holds: Lanes, cause: str, span: Span) -> None:
+    def require(self, holds: Lanes, rule: str, cause: str, span: Span) -> None:
         """Record a fault in the active lanes where something does not hold."""
         if holds.known != 1 and self.is_checked:
-            failed = self.masks.active & ~holds
-            self.faults = self.faults.minimum(select(failed, constant(self.reports.site(cause, span)), _NO_FAULT))
+            failed, site = self.masks.active & ~holds, self.reports.site(rule, cause, span)
+            self.faults = self.faults.minimum(select(failed, constant(site), _NO_FAULT))
 
     def fault_word(self) -> Array:
         data = self.faults.data
@@ -83,7 +83,7 @@ class Machine:
             case ir.Print() | ir.Fail():
                 self.say(s)
             case ir.Fault() if self.debug or not s.is_read:
-                self.require(FALSE, s.cause, s.span)
+                self.require(FALSE, s.rule, s.cause, s.span)
             case Check():
                 self.element(s.place, s.span, True)
 
@@ -146,9 +146,10 @@ class Machine:
     def check_integer_op(self, s: ir.Apply, last_operand: Components) -> None:
         for operand in last_operand:
             if s.op in DIVISIONS:
-                self.require(~operand.equals(0), "integer division by zero", s.span)
+                self.require(~operand.equals(0), "op.zero-divisor", "integer division by zero", s.span)
             elif s.op == "powi" and self.debug:
-                self.require(operand >= 0, "an integer cannot be raised to a negative power", s.span)
+                cause = "an integer cannot be raised to a negative power"
+                self.require(operand >= 0, "op.negative-power", cause, s.span)
 
     # Places
 
@@ -163,7 +164,7 @@ class Machine:
             index = [lanes.within(0, extent - 1) for lanes, extent in zip(index, kind.shape)]
         address = Address(index, kind.shape, self.tile)
         if is_checked:
-            self.require(address.inside, f"a component is outside shape {kind.shape}", span)
+            self.require(address.inside, "tensor.bounds", f"a component is outside shape {kind.shape}", span)
         return [select(address.inside, address.flat, constant(-1))]
 
     def element(self, place: ir.Place, span: Span, is_checked: bool) -> Address:
@@ -173,9 +174,9 @@ class Machine:
         address = self.memory.address(place.root, index, self.tile)
         if is_checked and place.root in self.lengths:
             is_inside = address.inside & (address.coordinates[0] < self.lengths[place.root])
-            self.require(is_inside, "an index is outside the array", span)
+            self.require(is_inside, "mem.bounds", "an index is outside the array", span)
         elif is_checked and not isinstance(place.root, Partial):
-            self.require(address.inside, f"an index is outside shape {address.shape}", span)
+            self.require(address.inside, "mem.bounds", f"an index is outside shape {address.shape}", span)
         return address
 
     def extract(self, scalars: Components, whole: ir.Root | ir.Value, at: Sequence[ir.Value], span: Span) -> Lanes:

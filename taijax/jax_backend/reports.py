@@ -18,18 +18,18 @@ NO_FAULT = np.int32(np.iinfo(np.int32).max)
 class Reports:
     def __init__(self, hint: str = 'ti.init(backend="ref") names the iteration') -> None:
         self.hint = hint
-        self.sites: dict[tuple[str, Span], int] = {}
+        self.sites: dict[tuple[str, str, Span], int] = {}
         self._heard: list[tuple[int, ir.Print | ir.Fail, str]] = []
         self._failure: TaichiAssertionError | None = None
 
-    def site(self, cause: str, span: Span) -> int:
-        return self.sites.setdefault((cause, span), len(self.sites))
+    def site(self, rule: str, cause: str, span: Span) -> int:
+        return self.sites.setdefault((rule, cause, span), len(self.sites))
 
     def raise_fault(self, word: int) -> None:
         if word != NO_FAULT:
             self._failure = None  # The fault is its likely cause.
-            cause, span = list(self.sites)[word]
-            raise UndefinedBehaviour(f"{cause}; {self.hint}", span)
+            rule, cause, span = list(self.sites)[word]
+            raise UndefinedBehaviour(f"{cause}; {self.hint} [{rule}]", span)
 
     def hear(self, statement: ir.Print | ir.Fail, mask: NDArray[Any], *values: NDArray[Any]) -> None:
         """One message for each active lane. `mask` has the tile's shape."""

@@ -99,7 +99,7 @@ class _Probe(Machine):
             return list(map(_interval_only, self.outer.registers[root]))
         return [_anything(s.type.dtype) for _ in range(s.type.size)]
 
-    def require(self, holds: Lanes, cause: str, span: Span) -> None:
+    def require(self, holds: Lanes, rule: str, cause: str, span: Span) -> None:
         if holds.known != 1:
             raise _Effect
 

@@ -1,4 +1,4 @@
-"""What each op means, on Python numbers.
+"""What each op means, on Python numbers. The op `name` follows the spec's rule `op.name`.
 
 An op is computed in Python's unbounded integers or in doubles, and `fit` then wraps or rounds the
 result to its type. A double has more than twice the digits of an f32, so for the basic operations
@@ -21,7 +21,11 @@ _FORMATS = {dtype: struct.Struct(dtype.numpy.char) for dtype in SCALAR_TYPES}
 
 
 class Undefined(Exception):
-    """An op was given operands for which it has no result."""
+    """The program did something that has no meaning. `rule` is an id of the spec."""
+
+    def __init__(self, rule: str, cause: str) -> None:
+        super().__init__(cause)
+        self.rule = rule
 
 
 def evaluate(op: str, result: ScalarType, source: ScalarType, *operands: Scalar) -> Scalar:
@@ -59,7 +63,7 @@ def cast(value: Scalar, source: ScalarType, target: ScalarType) -> Scalar:
         return int(value != 0)
     if source.is_float and not target.is_float:
         if not (math.isfinite(value) and target.lowest <= int(value) <= target.highest):
-            raise Undefined(f"{value} does not fit in {target}")
+            raise Undefined("op.cast-range", f"{value} does not fit in {target}")
         return int(value)
     if isinstance(value, int) and target.is_float and target is not f64:
         return fit(_round_to_odd(value), target)
@@ -118,7 +122,7 @@ def _nearest_magnitude(x: float) -> int:
 
 def _divisor(y: Scalar) -> Scalar:
     if y == 0:
-        raise Undefined("integer division by zero")
+        raise Undefined("op.zero-divisor", "integer division by zero")
     return y
 
 
@@ -137,7 +141,7 @@ def raw_div(x: Scalar, y: Scalar) -> Scalar:
 
 def _shift_count(dtype: ScalarType, count: int) -> int:
     if not 0 <= count < dtype.bits:
-        raise Undefined(f"a value of type {dtype} cannot be shifted by {count}")
+        raise Undefined("op.shift-range", f"a value of type {dtype} cannot be shifted by {count}")
     return count
 
 
@@ -145,7 +149,7 @@ def powi(dtype: ScalarType, base: Scalar, exponent: int) -> Scalar:
     """Square and multiply from the lowest bit up, rounding at each step."""
     if exponent < 0:
         if not dtype.is_float:
-            raise Undefined(f"an integer cannot be raised to the negative power {exponent}")
+            raise Undefined("op.negative-power", f"an integer cannot be raised to the negative power {exponent}")
         return divide(1.0, powi(dtype, base, -exponent))
     product: Scalar = 1
     while exponent:

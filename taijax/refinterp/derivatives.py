@@ -148,6 +148,15 @@ class _Follower(Interpreter):
         return None
 
 
+@deeper_stack()
+def graph_of(
+    kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Arrays, active: Collection[ir.Buffer], has_run: bool
+) -> Graph:
+    follower = _Follower(dict(zip(kernel.buffers, arrays)), set(active), has_run)
+    follower.launch(kernel, arguments)
+    return follower.graph
+
+
 class ReferenceDerivatives:
     """A launch's record is its graph, so no buffer is read again."""
 
@@ -157,11 +166,8 @@ class ReferenceDerivatives:
         self.kernel, self.arrays = kernel, arrays
         self.active = [buffer for buffer in kernel.buffers if buffer in active]
 
-    @deeper_stack()
     def _graph(self, arguments: Sequence[ir.Scalar], memory: Any, has_run: bool) -> Graph:
-        follower = _Follower(dict(zip(self.kernel.buffers, self.arrays(memory))), set(self.active), has_run)
-        follower.launch(self.kernel, arguments)
-        return follower.graph
+        return graph_of(self.kernel, arguments, self.arrays(memory), self.active, has_run)
 
     def launch(self, arguments: Sequence[ir.Scalar], memory: Any) -> tuple[list[ir.Scalar], Graph]:
         graph = self._graph(arguments, memory, has_run=False)

@@ -76,36 +76,39 @@ class Interpreter:
                 elif jump := self.execute(statement):
                     return jump
             except Undefined as undefined:
-                raise UndefinedBehaviour(f"{undefined}{self.iteration()}", statement.span) from None
+                raise self.blamed(undefined, statement) from None
         return None
+
+    def blamed(self, undefined: Undefined, s: ir.Statement) -> UndefinedBehaviour:
+        return UndefinedBehaviour(f"{undefined}{self.iteration()} [{undefined.rule}]", s.span)
 
     def execute(self, s: ir.Statement) -> Jump:
         match s:
-            case ir.Declare():
+            case ir.Declare():  # [var.declare]
                 self.values[s.var] = self.spread(s.value, s.var.type.size)
-            case ir.Store():
+            case ir.Store():  # [mem.order]
                 self.store(s.place, self.values[s.value])
-            case ir.If():
+            case ir.If():  # [flow.if]
                 return self.block(s.then if self.values[s.condition][0] else s.otherwise)
-            case ir.While():
+            case ir.While():  # [flow.while]
                 while self.holds(s):
                     if (jump := self.block(s.body)) and not isinstance(jump, ir.Continue):
                         return _beyond_loop(jump)
-            case ir.For():
+            case ir.For():  # [flow.ndrange]
                 self.loops.append(s)
                 jump = self.iterate(s)
                 self.loops.pop()
                 return jump
-            case ir.Break() | ir.Continue() | ir.Return():
+            case ir.Break() | ir.Continue() | ir.Return():  # [flow.jump]
                 return s
-            case ir.Routine():
+            case ir.Routine():  # [func.real]
                 self.routines[s.name] = s
                 self.block(s.body)
             case ir.Recurse():
                 self.recurse(self.routines[s.name], s.limit)
             case ir.Fault():
-                raise Undefined(s.cause)
-            case ir.Print() | ir.Fail():
+                raise Undefined(s.rule, s.cause)
+            case ir.Print() | ir.Fail():  # [debug.print] [debug.assert]
                 self.say(s)
         return None
 
@@ -114,7 +117,7 @@ class Interpreter:
         return bool(self.values[loop.condition][0])
 
     def iterate(self, loop: ir.For) -> Jump:
-        """Index order is one of the orders that a parallel loop allows."""
+        """Index order is one of the orders that a parallel loop allows [par.order]."""
         for point in _points([range(*self.scalars(pair)) for pair in loop.bounds]):
             for axis, index in enumerate(loop.indices):
                 self.values[index] = [point[axis]]
@@ -124,7 +127,7 @@ class Interpreter:
 
     def recurse(self, routine: ir.Routine, limit: int) -> None:
         if self.depth == limit:
-            raise Undefined(too_deep(limit))
+            raise Undefined("func.depth", too_deep(limit))
         if routine not in self.owned:
             self.owned[routine] = [name for s in walk(routine.body) for name in defined(s)]
         frame = {name: self.values[name] for name in self.owned[routine] if name in self.values}
@@ -148,22 +151,22 @@ class Interpreter:
 
     def compute(self, s: ir.Instruction) -> Components:
         match s:
-            case ir.Apply():
+            case ir.Apply():  # [tensor.componentwise]
                 return self.apply(s)
-            case ir.Load():
+            case ir.Load():  # [var.value]
                 return self.load(s.place)
-            case ir.Atomic():
+            case ir.Atomic():  # [atomic.update]
                 position = self.located(s.place)
                 old = self.load(s.place, position)
                 self.store(s.place, self.updated(s, old, self.values[s.operand]), position)
                 return old
-            case ir.Compose():
+            case ir.Compose():  # [tensor.build]
                 return self.scalars(s.components)
-            case ir.Extract():
+            case ir.Extract():  # [tensor.index]
                 return [self.values[s.tensor][self.number(s.component, s.tensor.type.shape)]]
-            case ir.MatMul():
+            case ir.MatMul():  # [tensor.product]
                 return list(self.product(s))
-            case ir.Extent():
+            case ir.Extent():  # [mem.array]
                 return [self.arrays[s.buffer].shape[s.axis]]
         raise TypeError(s)
 
@@ -232,7 +235,7 @@ class Interpreter:
         for axis, index in enumerate(component):
             at: int = self.values[index][0]
             if not 0 <= at < shape[axis]:
-                raise Undefined(f"component {tuple(self.scalars(component))} is outside shape {shape}")
+                raise Undefined("tensor.bounds", f"component {tuple(self.scalars(component))} is outside shape {shape}")
             number = number * shape[axis] + at
         return number
 
@@ -244,7 +247,7 @@ def view(array: NDArray[Any], index: Any) -> NDArray[Any]:
 
 def _outside(buffer: ir.Buffer, index: Sequence[int], shape: tuple[int, ...]) -> Undefined:
     offset = f" from offset {buffer.offset}" if any(buffer.offset) else ""
-    return Undefined(f"index {tuple(index)} is outside shape {shape[: len(index)]}{offset}")
+    return Undefined("mem.bounds", f"index {tuple(index)} is outside shape {shape[: len(index)]}{offset}")
 
 
 def _beyond_loop(jump: Jump) -> Jump:

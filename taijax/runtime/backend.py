@@ -71,6 +71,16 @@ class Derivatives(Protocol):
         """Reverse mode: the transpose of that."""
 
 
+class Observer(Protocol):
+    """Stands between the runtime and what a backend has compiled, to time it or to check it."""
+
+    def around_launch(self, kernel: ir.Kernel, launch: Launch) -> Launch: ...
+
+    def around_derivatives(
+        self, kernel: ir.Kernel, active: Sequence[ir.Buffer], derivatives: Derivatives
+    ) -> Derivatives: ...
+
+
 class Backend(Protocol):
     is_accelerator: bool
     compile_seconds: float

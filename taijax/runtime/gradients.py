@@ -17,7 +17,6 @@ from taijax.runtime import foreign
 from taijax.runtime.backend import Derivatives
 from taijax.runtime.launch import Call, Code
 from taijax.runtime.memory import Memory
-from taijax.runtime.timing import TimedDerivatives
 
 Shapes = tuple[tuple[int, ...], ...]
 Positions = tuple[int, ...]
@@ -44,15 +43,18 @@ class Differentiated(NamedTuple):
 def _derivatives(code: Code, shapes: Shapes, active: Positions, volatile: Positions | None) -> Derivatives:
     buffers = code.kernel.buffers
     at_risk = None if volatile is None else {buffers[k] for k in volatile}
-    derivatives = code.backend.differentiate(code.kernel, code.shapes(shapes), [buffers[k] for k in active], at_risk)
-    return TimedDerivatives(derivatives, code.timer, code.kernel.name) if code.timer else derivatives
+    varying = [buffers[k] for k in active]
+    derivatives = code.backend.differentiate(code.kernel, code.shapes(shapes), varying, at_risk)
+    for observer in code.observers:
+        derivatives = observer.around_derivatives(code.kernel, varying, derivatives)
+    return derivatives
 
 
 def usage(code: Code, shapes: Shapes) -> Usage:
     return Usage(code.kernel, code.shapes(shapes))
 
 
-def _active(call: Call, role: str) -> Positions:
+def active_positions(call: Call, role: str) -> Positions:
     for memory in call.memories:
         if role == "grad" and memory.lender is not None and not memory.companions:
             lend_gradient(memory)
@@ -76,7 +78,7 @@ def lend_gradient(memory: Memory) -> None:
 
 def differentiated(call: Call, role: str) -> Differentiated | None:
     """For a launch that leaves a record. What changes unseen, or while derivatives are taken, goes into that."""
-    active, memories = _active(call, role), call.memories
+    active, memories = active_positions(call, role), call.memories
     if not active:
         return None
     volatile = tuple([k for k, m in enumerate(memories) if m.is_companion or isinstance(m.for_launch, np.ndarray)])
@@ -126,7 +128,7 @@ def _overlap(first: Regions, second: Regions, call: Call) -> bool:
 
 
 def pull_as_found(call: Call) -> None:
-    active, shapes = _active(call, "grad"), call.shapes
+    active, shapes = active_positions(call, "grad"), call.shapes
     found = call.code.made(_AsFound, shapes, active)
     gradients = Differentiated(
         call.code.made(_derivatives, shapes, active, None), [call.memories[k].companions["grad"] for k in active]

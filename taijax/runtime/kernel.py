@@ -95,6 +95,11 @@ class Kernel(Function):
             return compiled.explain(self.bind(args, kwargs))
         return compiled.explain(None)
 
+    def call_with(self, /, *args: Any, **kwargs: Any) -> Call:
+        """What a launch with these arguments comes to, bar the seed of a random kernel. Nothing is launched."""
+        instance, inputs = self._compiled().find(self.bind(args, kwargs))
+        return Call(instance.bind(inputs.memories), inputs.scalars)
+
     def _compiled(self) -> _Compiled:
         if in_kernel():
             raise TaichiSyntaxError(f"the kernel {self.source.name} cannot be called from a kernel; make it a ti.func")
@@ -220,7 +225,7 @@ class _Compiled:
             print(text)
         form = text, kernel.is_repeatable, *(statement.span for statement in walk(kernel.body))
         if form not in self.codes:
-            self.codes[form] = Code(kernel, self.program.backend, is_random, self.program.timer)
+            self.codes[form] = Code(kernel, self.program.backend, is_random, self.program.observers)
         return self.codes[form]
 
 

@@ -8,29 +8,30 @@ from typing import Any
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects
-from taijax.runtime.backend import Backend, Launch, Memories
+from taijax.runtime.backend import Backend, Launch, Memories, Observer
 from taijax.runtime.maker import Maker
 from taijax.runtime.memory import Memory
-from taijax.runtime.timing import Timer
 
 
 class Code(Maker):
     """A kernel's IR, and all that has been made of it."""
 
     def __init__(
-        self, kernel: ir.Kernel, backend: Backend, is_random: bool = False, timer: Timer | None = None
+        self, kernel: ir.Kernel, backend: Backend, is_random: bool = False, observers: Sequence[Observer] = ()
     ) -> None:
         super().__init__()
         self.kernel, self.backend, self.is_random = kernel, backend, is_random
-        self.timer = timer
-        """Only the program's own kernels are profiled."""
+        self.observers = observers
+        """Only the program's own kernels have any."""
         writes = effects(kernel.body).writes
         self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in writes]
 
     @functools.cached_property
     def launch(self) -> Launch:
         launch = self.backend.compile(self.kernel)
-        return functools.partial(self.timer.timed, self.kernel.name, launch) if self.timer else launch
+        for observer in self.observers:
+            launch = observer.around_launch(self.kernel, launch)
+        return launch
 
     def shapes(self, given: Sequence[tuple[int, ...]]) -> dict[ir.Buffer, tuple[int, ...]]:
         """Those of another library's arrays go on with the element's."""

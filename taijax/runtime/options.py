@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -127,6 +129,31 @@ def one_of(option: str, value: Any, allowed: tuple[object, ...]) -> Any:
     return value
 
 
+def plugged_in() -> dict[str, str]:
+    """The backends that other packages have installed, each with its `module:factory`."""
+    metadata = importlib.import_module("importlib.metadata")  # It is slow to import, and seldom needed.
+    return {entry.name: entry.value for entry in metadata.entry_points(group="taijax.backends")}
+
+
+def is_backend(name: object) -> bool:
+    return isinstance(name, str) and (name in BACKENDS or ":" in name or name in plugged_in())
+
+
+def backend_factory(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name if ":" in name else plugged_in()[name])
+    except (ImportError, AttributeError, ValueError) as error:
+        raise TaichiValueError(f"the backend {name!r} cannot be loaded: {error}") from None
+
+
+def _backend(name: Any) -> Any:
+    if not is_backend(name):
+        one_of("backend", name, (*BACKENDS, *plugged_in()))
+    if name not in BACKENDS:
+        backend_factory(name)
+    return name
+
+
 def _whole(option: str, value: Any, allowed: range = range(i64.lowest, u64.highest + 1)) -> int:
     if not hasattr(value, "__index__") or int(value) not in allowed:
         raise TaichiValueError(f"{option} must be an integer from {allowed[0]} to {allowed[-1]}, not {value!r}")
@@ -146,7 +173,7 @@ def configure(arguments: Mapping[str, Any]) -> tuple[Config, list[Arch]]:
     checks = bool(chosen["debug"] or chosen["check_out_of_bound"])
     schedule = one_of("schedule", chosen["schedule"], (None, *(member.value for member in Schedule)))
     config = Config(
-        backend=one_of("backend", os.environ.get("TAIJAX_BACKEND") or chosen["backend"], BACKENDS),
+        backend=_backend(os.environ.get("TAIJAX_BACKEND") or chosen["backend"]),
         default_fp=one_of("default_fp", chosen["default_fp"], (f16, f32, f64)),
         default_ip=one_of("default_ip", chosen["default_ip"], (i32, i64)),
         debug=checks,

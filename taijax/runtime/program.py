@@ -20,12 +20,15 @@ from taijax.ir import nodes as ir
 from taijax.jax_backend.numpy_backend import NumpyBackend
 from taijax.refinterp.backend import ReferenceBackend
 from taijax.runtime import notices
-from taijax.runtime.backend import Backend
+from taijax.runtime.backend import Backend, Observer
 from taijax.runtime.maker import Maker
 from taijax.runtime.memory import Session
-from taijax.runtime.options import Arch, Config, Extension, configure, is_extension_supported
+from taijax.runtime.options import BACKENDS, Arch, Config, Extension, backend_factory, configure, is_extension_supported
 from taijax.runtime.timing import Timer
 from taijax.types.scalar import ScalarType, defaults, f32, i32, u32
+
+observers: list[Observer] = []
+"""Of each program that starts from now on."""
 
 
 class Program(Maker):
@@ -40,6 +43,7 @@ class Program(Maker):
         """The fields that asked for a companion before they had a place, with its role."""
         self.session = Session()
         self.timer = Timer(backend) if config.kernel_profiler else None
+        self.observers: list[Observer] = [*([self.timer] if self.timer else []), *observers]
         self.random_launches: Any = 0
         self.is_running = True
 
@@ -93,15 +97,16 @@ def init(
 ) -> None:
     """Start a new program. The fields of the one before can no longer be used.
 
-    Beside Taichi's options there are `backend`, which is "jax", "numpy" or "ref"; `recursion_limit`, for
-    `real_func`s; and `schedule`, which forces "whole", "tiles" or "lane" on every parallel loop.
+    Beside Taichi's options there are `backend`, which is "jax", "numpy", "ref" or one that is plugged in;
+    `recursion_limit`, for `real_func`s; and `schedule`, which forces "whole", "tiles" or "lane" on every parallel loop.
     """
     global _current
     config, arches = configure({"arch": arch, "default_fp": default_fp, "default_ip": default_ip, **options})
     notices.set_logging_level(config.log_level)
     found, device = _find_arch(arches, config.backend, enable_fallback)
     reset()
-    _current = Program(replace(config, arch=found), _make_backend(config, device))
+    config = replace(config, arch=found)
+    _current = Program(config, _make_backend(config, device))
     defaults.real, defaults.integer = config.default_fp, config.default_ip
 
 
@@ -111,7 +116,7 @@ def _find_arch(wanted: list[Arch], backend: str, enable_fallback: bool) -> tuple
         if backend == "jax":
             if device := _xla().find_device(arch.platform):
                 return arch, device
-        elif arch.platform == "cpu":
+        elif arch.platform == "cpu" or backend not in BACKENDS:
             return arch, None
     missing = f"the {backend} backend finds no {wanted[0].platform.upper()}"
     if not enable_fallback or wanted[0].platform == "cpu":
@@ -121,6 +126,8 @@ def _find_arch(wanted: list[Arch], backend: str, enable_fallback: bool) -> tuple
 
 
 def _make_backend(config: Config, device: Any) -> Backend:
+    if config.backend not in BACKENDS:
+        return cast(Backend, backend_factory(config.backend)(config))
     if config.backend == "ref":
         return ReferenceBackend()
     if config.backend == "numpy":

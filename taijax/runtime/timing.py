@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from taijax.ir.nodes import Scalar
-from taijax.runtime.backend import Backend, Derivatives, Memories
+from taijax.ir.nodes import Kernel, Scalar
+from taijax.runtime.backend import Backend, Derivatives, Launch, Memories
 
 T = TypeVar("T")
 
@@ -22,6 +23,12 @@ class Timer:
         self.backend = backend
         self.records: list[Record] = []
 
+    def around_launch(self, kernel: Kernel, launch: Launch) -> Launch:
+        return functools.partial(self.timed, kernel.name, launch)
+
+    def around_derivatives(self, kernel: Kernel, active: object, derivatives: Derivatives) -> Derivatives:
+        return _TimedDerivatives(derivatives, self, kernel.name)
+
     def timed(self, name: str, launch: Callable[..., T], *arguments: Any) -> T:
         self.backend.sync()  # A fill or a copy may still be running.
         start = self._seconds()
@@ -35,7 +42,7 @@ class Timer:
         return time.perf_counter() - self.backend.compile_seconds
 
 
-class TimedDerivatives:
+class _TimedDerivatives:
     """Their launches have Taichi's suffixes."""
 
     def __init__(self, derivatives: Derivatives, timer: Timer, name: str) -> None:

@@ -54,7 +54,7 @@ class _Marker(Rewriter):
     def follow(self, s: ir.Access, buffer: ir.Buffer, mark: ir.Place) -> None:
         if not isinstance(s, ir.Load):
             with self.when(self.emit(ir.Load, u1, mark)):
-                self.emit(ir.Fault, self.cause.format(buffer.name))
+                self.emit(ir.Fault, "grad.overwrite", self.cause.format(buffer.name))
             return
         is_inside = self.constant(True)  # A load from outside is tolerated, but a store there would not be.
         for axis, (at, start) in enumerate(zip(mark.index, buffer.offset)):

@@ -180,7 +180,7 @@ class _Cutter:
         out.span = next(call.span for call in walk(s.body) if isinstance(call, ir.Recurse) and call.name == s.name)
         frames.save(out, self.continuation)
         fits = out.apply("lt", out.load(frames.depth), frames.limit)
-        out.emit(ir.If, fits, [], [ir.Fault(too_deep(frames.limit), span=out.span)])
+        out.emit(ir.If, fits, [], [ir.Fault("func.depth", too_deep(frames.limit), span=out.span)])
         out.step(running, 1)
         out.step(frames.depth, 1)
         out.store(self.counter, out.apply("select", fits, callee.entry.label, _FINISHED))

@@ -1,0 +1,229 @@
+"""Fields and arrays, from kernels and from Python."""
+
+import numpy as np
+import taichi as ti
+
+N = 601
+
+
+def case_zeros():
+    """[mem.zero] From the rule."""
+    yield ti.field(ti.f32, 3).to_numpy(), [0, 0, 0]
+    yield ti.Vector.field(2, ti.i64, ()).to_numpy(), [0, 0]
+    yield ti.ndarray(ti.u8, (1, 2)).to_numpy(), [[0, 0]]
+
+
+def case_reads_see_stores():
+    """[mem.order] From Python."""
+    x, pairs = ti.field(ti.u8, 4), ti.Vector.field(2, ti.i32, 2)
+
+    @ti.kernel
+    def run(a: ti.i32, b: ti.i32) -> (ti.i32, ti.i32):
+        x[a] = 1
+        x[b] = 300
+        pairs[0].x = 10
+        pairs[0][b - 1] = 20
+        pairs[1] = pairs[0]
+        pairs[0].y = -1
+        return x[a], x[2] + x[a + 1]
+
+    yield [run(2, 2), pairs.to_numpy()], [[44, 44], [[10, -1], [10, 20]]]
+
+
+def case_one_element_by_two_spellings():
+    """[mem.order, par.serial] From Python."""
+    x, seen = ti.field(ti.i32, 4), ti.field(ti.i32, ())
+
+    @ti.kernel
+    def run(trips: ti.i32):
+        ti.loop_config(serialize=True)
+        for i in range(4):
+            for k in range(trips):
+                x[i] = 10 + k
+                if i == 2:
+                    seen[None] = x[2]
+
+    run(2)
+    yield seen[None], 11
+
+
+def case_indices(pattern=("shifted", "reversed", "strided", "clamped", "wrapped", "transposed", "indirect")):
+    """[mem.index, mem.order] From NumPy."""
+    rows, columns = 23, 53
+    source, read, added = (ti.field(ti.i32, (rows, columns)) for _ in range(3))
+
+    def place(i, j, smaller, larger):
+        return {
+            "shifted": (i - 1, j + 2),
+            "reversed": (rows - 1 - i, columns - 1 - j),
+            "strided": (2 * i, 3 * j + 1),
+            "clamped": (larger(i - 2, 0), smaller(j + 3, columns - 1)),
+            "wrapped": ((i + 5) % rows, (j - 1) % columns),
+            "transposed": (j, i),
+            "indirect": (i * j % rows, (i + j * j) % columns),
+        }[pattern]
+
+    @ti.kernel
+    def run():
+        for i, j in source:
+            a, b = place(i, j, ti.min, ti.max)
+            if 0 <= a < rows and 0 <= b < columns:
+                read[i, j] = source[a, b]
+                added[ti.Vector([a, b])] += source[i, j]
+
+    values = np.arange(1, rows * columns + 1, dtype=np.int32).reshape(rows, columns)
+    source.from_numpy(values)
+    run()
+    a, b = place(*np.indices(values.shape), np.minimum, np.maximum)
+    inside = (a >= 0) & (a < rows) & (b >= 0) & (b < columns)
+    expected = np.zeros((2, rows, columns), int)
+    expected[0][inside] = values[a[inside], b[inside]]
+    np.add.at(expected[1], (a[inside], b[inside]), values[inside])
+    yield [read.to_numpy(), added.to_numpy()], expected.tolist()
+
+
+def case_wrong_indices():
+    """[mem.index] From the rule."""
+    x = ti.field(ti.i32, (2, 2))
+
+    @ti.kernel
+    def too_few():
+        x[0] = 1
+
+    @ti.kernel
+    def fractional(a: ti.f32):
+        x[0, a] = 1
+
+    yield too_few, {"refused": "Exception"}
+    yield lambda: fractional(1), {"refused": "Exception"}
+
+
+def case_offset():
+    """[mem.offset, host.element] From the rule."""
+    x = ti.field(ti.i32, 3, offset=-5)
+
+    @ti.kernel
+    def run():
+        x[-4] = x[-5] + 1
+
+    x[-5] = 7
+    run()
+    yield [x.shape, x[-4], x.to_numpy()], [[3], 8, [7, 8, 0]]
+
+
+def case_layouts():
+    """[mem.layout, flow.field] From NumPy."""
+    blocked, beside, flipped = (ti.field(ti.i32) for _ in range(3))
+    ti.root.dense(ti.ij, (3, 2)).dense(ti.ij, (5, 3)).place(blocked, beside)
+    ti.root.dense(ti.j, 6).dense(ti.i, 15).place(flipped)
+
+    @ti.kernel
+    def run():
+        for i, j in blocked:
+            blocked[i, j] += 6 * i + j
+            beside[i, j] = 1
+        for i, j in flipped:
+            flipped[i, j] += blocked[i, j] + beside[i, j]
+
+    run()
+    yield flipped.to_numpy(), np.arange(1, 91).reshape(15, 6).tolist()
+
+
+def case_outside(access=("read", "store")):
+    """[mem.bounds] From the rule."""
+    x = ti.field(ti.i32, 3)
+
+    @ti.kernel
+    def run(k: ti.i32) -> ti.i32:
+        if ti.static(access == "store"):
+            x[k] = 0
+        return x[k]
+
+    yield run(2), 0
+    yield lambda: run(3), {"undefined": "mem.bounds"}
+    yield lambda: run(-1), {"undefined": "mem.bounds"}
+
+
+def case_arrays():
+    """[mem.array] From NumPy."""
+
+    @ti.kernel
+    def run(a: ti.types.ndarray(ti.math.vec2, 1)):
+        for i in a:
+            a[i] = a[i].yx + a.shape[0]
+
+    for length in (1, N, 7):
+        array = np.arange(2 * length, dtype=np.float32).reshape(length, 2)
+        expected = (array[:, ::-1] + length).tolist()
+        run(array)
+        yield array, expected
+    own = ti.ndarray(ti.math.vec2, 2)
+    own[1] = [3, 4]
+    run(own)
+    yield own.to_numpy(), [[2, 2], [6, 5]]
+    yield lambda: run(np.zeros((3, 2), np.float64)), {"refused": "Exception"}
+    yield lambda: run(np.zeros((3, 3, 2), np.float32)), {"refused": "Exception"}
+
+
+def case_clamp():
+    """[mem.clamp] From the rule."""
+
+    @ti.kernel
+    def run(a: ti.types.ndarray(ti.i32, 1, boundary="clamp"), far: ti.i32) -> ti.i32:
+        ends = 10 * a[-far] + a[far]
+        a[far] = 9
+        return ends
+
+    array = np.array([1, 2, 3], np.int32)
+    yield [run(array, 7), array], [13, [1, 2, 9]]
+
+
+def case_one_array_twice():
+    """[mem.alias] From Python, and from Taichi 1.7.4."""
+
+    @ti.kernel
+    def run(p: ti.types.ndarray(), q: ti.types.ndarray()) -> ti.i32:
+        p[0] = 5
+        q[0] += 1
+        return p[0]
+
+    array = ti.ndarray(ti.i32, 1)
+    yield run(array, array), {"one of": [5, 6]}
+
+
+def case_elements_from_python():
+    """[host.element] From the rule."""
+    x = ti.Vector.field(3, ti.i32, 2)
+
+    @ti.kernel
+    def double():
+        for i in x:
+            x[i] *= 2
+
+    view = x[1]
+    x[1] = [1, 2, 3]
+    double()
+    x[1].y = 5
+    double()
+    yield [view, x[0][2]], [[4, 10, 12], 0]
+
+
+def case_transfers():
+    """[host.transfer] From the rule."""
+    x, y = ti.Matrix.field(2, 3, ti.i64, (4, 1)), ti.Matrix.field(2, 3, ti.i64, (4, 1))
+    values = np.arange(24).reshape(4, 1, 2, 3) + 2**60
+    x.from_numpy(values)
+    y.copy_from(x)
+    before = y.to_numpy()
+    y.fill(0)
+    yield [before, x[3, 0][1, 0]], [values.tolist(), 2**60 + 21]
+
+
+def case_fill(dtype=("f16", "f32", "f64", "i64")):
+    """[host.fill] From NumPy's rounding."""
+    value = 2**40 + 1 if dtype == "i64" else 0.1
+    exact = np.array(value, f"{dtype[0]}{int(dtype[1:]) // 8}").item()
+    for make in ti.field, ti.ndarray:
+        x = make(getattr(ti, dtype), 2)
+        x.fill(value)
+        yield x.to_numpy(), [exact] * 2, make.__name__
