@@ -107,14 +107,11 @@ def test_a_large_program_is_sampled_and_says_so(script):
     assert "more trips than the budget allows (prögram.py:10)" in str(report)
 
 
-def test_a_sample_reaches_the_far_end(script):
-    then = "big = ti.field(int, (40, 50))\nrun()\nrun()"
-    fault = diff(
-        script("for i, j in big:\n    big[i, j] = ti.max(i, j) if i + j == 88 else 0", then),
-        "faulty:MinForMax",
-        budget=500,
-    ).fault
-    assert (fault.launch, fault.index, fault.found, fault.allowed) == (2, (39, 49), 39, (49, 49))
+def test_the_interpreter_is_aimed_at_what_a_fast_run_finds(script):
+    then = "big = ti.field(int, (40, 50), offset=(-3, 0))\nfor k in range(30):\n    y[0].x = k\n    run()"
+    body = "for i, j in big:\n    big[i, j] = ti.max(i, j) if i == 20 and j == 32 and y[0].x == 27 else 0"
+    fault = diff(script(body, then), "faulty:MinForMax", budget=100).fault
+    assert (fault.launch, fault.index, fault.found, fault.allowed) == (28, (23, 32), 20, (32, 32))
 
 
 def test_the_script_runs_once_with_its_arguments_and_frames(script, tmp_path):

@@ -152,6 +152,10 @@ def case_arrays():
         for i in a:
             a[i] = a[i].yx + a.shape[0]
 
+    @ti.kernel
+    def of_scalars(a: ti.types.ndarray(ti.f32, 1)):
+        a[0] = 1
+
     for length in (1, N, 7):
         array = np.arange(2 * length, dtype=np.float32).reshape(length, 2)
         expected = (array[:, ::-1] + length).tolist()
@@ -161,7 +165,7 @@ def case_arrays():
     own[1] = [3, 4]
     run(own)
     yield own.to_numpy(), [[2, 2], [6, 5]]
-    yield lambda: run(np.zeros((3, 2), np.float64)), {"refused": "Exception"}
+    yield lambda: of_scalars(np.zeros(3, np.float64)), {"refused": "Exception"}
     yield lambda: run(np.zeros((3, 3, 2), np.float32)), {"refused": "Exception"}
 
 

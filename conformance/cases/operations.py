@@ -65,7 +65,7 @@ def spelled(op):
 def computed(function, dtypes, rows, result, operands):
     """In a type wider than the result's, so that bits which should have been lost show."""
     wide = "f64" if result in FLOATS else "u64" if result == "u64" else "i64"
-    first, last = getattr(ti, dtypes[0]), getattr(ti, dtypes[-1])
+    first, last = (bool if dtype == "u1" else getattr(ti, dtype) for dtype in (dtypes[0], dtypes[-1]))
     firsts, lasts = [row[0] for row in rows], [row[-1] for row in rows]
     out, is_unary = np.zeros(len(rows), numpy_type(wide)), len(rows[0]) == 1
 

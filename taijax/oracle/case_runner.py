@@ -31,13 +31,18 @@ def serve(answer: Callable[[Any], Any]) -> None:
             print(json.dumps(answer(json.loads(line))), file=replies, flush=True)
 
 
+def gist(error: BaseException) -> str:
+    """The first line of its message that is no part of a traceback."""
+    lines = (line for line in str(error).splitlines() if line and not line.startswith((" ", "File ", "Traceback")))
+    return next(lines, "")[:300]
+
+
 class Raised:
     def __init__(self, error: Exception) -> None:
         self.error = error
 
     def __repr__(self) -> str:
-        lines = str(self.error).strip().splitlines() or [""]
-        return f"{type(self.error).__name__}: {' '.join(lines[:1] + lines[1:][-1:])[:300]}"
+        return f"{type(self.error).__name__}: {gist(self.error)}"
 
 
 def _plain(value: Any) -> Any:

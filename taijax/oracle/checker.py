@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from taijax.errors import NotBuiltError, TaichiAssertionError
 from taijax.ir import nodes as ir
+from taijax.oracle.case_runner import gist
 from taijax.oracle.comparing import (
     Arrays,
     Difference,
@@ -27,6 +28,8 @@ from taijax.oracle.comparing import (
 from taijax.oracle.ranges import Range
 from taijax.oracle.replay import TOO_LONG, Replay, replayed
 from taijax.oracle.report import Finding, Report, Tally
+from taijax.oracle.sampling import Start
+from taijax.oracle.screening import Screen
 from taijax.refinterp.derivatives import Graph, graph_of
 from taijax.refinterp.interpreter import run
 from taijax.runtime import program
@@ -37,6 +40,7 @@ T = TypeVar("T")
 DEFAULT_BUDGET = 200_000
 _ONE_WHOLE_LAUNCH = 50  # budgets, for a kernel of which a sample shows nothing
 _SCALARS_FOR_A_STEP = 100
+_MOST_SUSPICIONS = 10  # for one kernel
 
 
 class Parted(BaseException):
@@ -59,9 +63,12 @@ def contents(memory: Memories) -> list[NDArray[Any]]:
 class Checker:
     """An observer. It tells `journal` what to report if the process ends during a launch."""
 
-    def __init__(self, report: Report, budget: float, journal: Callable[[Finding | None], None]) -> None:
+    def __init__(
+        self, report: Report, budget: float, journal: Callable[[Finding | None], None], can_screen: bool
+    ) -> None:
         self.report, self.budget, self.journal = report, budget, journal
-        self.steps, self.tried_whole = Counter[str](), set[str]()
+        self.steps, self.suspicions, self.tried_whole = Counter[str](), Counter[str](), set[object]()
+        self.screen_for = functools.cache(Screen) if can_screen else None
 
     def around_launch(self, kernel: ir.Kernel, launch: Launch) -> Launch:
         return lambda arguments, memory: self.launch(
@@ -84,20 +91,22 @@ class Checker:
     # The interpreter's side
 
     def attempt(self, name: str, kernel: ir.Kernel, arguments: Sequence[Any], memory: Memories) -> Attempt | None:
-        """A kernel's budget grows with the logarithm of its launches, so a costly one is checked ever more rarely."""
+        """A kernel's budget grows with the logarithm of its launches, so a costly one is replayed ever more rarely."""
         tally = self.tally(name)
         tally.launches += 1
         if self.steps[name] > self.budget * (1 + math.log2(tally.launches)):
             tally.leave("more launches than the budget allows")
             return None
-        inputs = contents(memory)
-        replay = replayed(kernel, arguments, inputs, self.budget, turn=tally.replayed)
-        whole = replay.steps + replay.skipped_steps
-        if replay.skipped_steps and whole < _ONE_WHOLE_LAUNCH * self.budget and name not in self.tried_whole:
-            if any(x.writers.keys() - {None} and not x.is_tight().any() for x in replay.bounds.values()):
-                self.tried_whole.add(name)
-                replay = replayed(kernel, arguments, inputs, 4 * whole * len(kernel.body))
         tally.replayed += 1
+        return self.replay(name, kernel, arguments, contents(memory), tally.replayed - 1)
+
+    def replay(self, name: str, kernel: ir.Kernel, arguments: Sequence[Any], inputs: Arrays, start: Start) -> Attempt:
+        tally, replay = self.tally(name), replayed(kernel, arguments, inputs, self.budget, start)
+        whole, occasion = replay.steps + replay.skipped_steps, (name, type(start))
+        if replay.skipped_steps and whole < _ONE_WHOLE_LAUNCH * self.budget and occasion not in self.tried_whole:
+            if any(x.writers.keys() - {None} and not x.is_tight().any() for x in replay.bounds.values()):
+                self.tried_whole.add(occasion)
+                replay = replayed(kernel, arguments, inputs, 4 * whole * len(kernel.body))
         self.steps[name] += replay.steps + sum(array.size for array in inputs) // _SCALARS_FOR_A_STEP
         for span, undefined in replay.undefined.items():
             tally.leave("undefined behaviour", span)
@@ -128,7 +137,7 @@ class Checker:
             if not replay or is_excused or (isinstance(error, AssertionError) and (replay.may_fail or replay.doubts)):
                 raise
             cause = f"the interpreter runs this kernel, but {self.report.against} raises {type(error).__name__}"
-            self.find("error", name, f"{cause}: {str(error).strip()}", span)
+            self.find("error", name, f"{cause}: {gist(error)}", span)
         return result
 
     def launch(
@@ -140,12 +149,27 @@ class Checker:
     ) -> tuple[list[ir.Scalar], T, Attempt | None]:
         """The action gives the launch's results, and something else to pass on."""
         attempt = self.attempt(kernel.name, kernel, arguments, memory)
+        screen = self.screen(kernel, arguments) if not attempt or attempt.replay.is_sample else None
+        inputs = attempt.inputs if attempt else contents(memory) if screen else []
         results, passed_on = self.carry_out(kernel.name, attempt, action)
-        if attempt and not attempt.replay.is_void:
-            outputs = contents(memory)
+        outputs = contents(memory) if attempt or screen else []
+        if attempt:
             self.count(attempt, outputs)
-            self.report_first(kernel.name, differences(attempt.replay, outputs, results))
+            self.judge(attempt, outputs, results)
+        if screen and (suspect := screen.suspect(arguments, inputs, outputs)) is None:
+            self.tally(kernel.name).screened += 1
+        elif screen and self.suspicions[kernel.name] < _MOST_SUSPICIONS:
+            self.suspicions[kernel.name] += 1
+            self.judge(self.replay(kernel.name, kernel, arguments, inputs, suspect or ()), outputs, results)
         return results, passed_on, attempt
+
+    def screen(self, kernel: ir.Kernel, arguments: Sequence[Any]) -> Screen | None:
+        screen = self.screen_for(kernel) if self.screen_for and Range not in map(type, arguments) else None
+        return screen if screen and not screen.effects.talks else None
+
+    def judge(self, attempt: Attempt, outputs: Arrays, results: Sequence[ir.Scalar]) -> None:
+        if not attempt.replay.is_void:
+            self.report_first(attempt.name, differences(attempt.replay, outputs, results))
 
     def sweep(
         self,
@@ -176,6 +200,8 @@ class Checker:
     def count(self, attempt: Attempt, outputs: Arrays) -> None:
         """A scalar with wide bounds is still checked if it is close to what the plain interpreter gives."""
         replay, tally = attempt.replay, self.tally(attempt.name)
+        if replay.is_void:
+            return
         plain, unchecked = functools.cache(lambda: _plain_outputs(attempt)), 0
         for k, (bounds, found) in enumerate(zip(replay.bounds.values(), outputs)):
             is_written = bounds.written_by != 0
@@ -199,7 +225,7 @@ class Checker:
 
 def _plain_outputs(attempt: Attempt) -> Arrays | None:
     replay, arrays = attempt.replay, [array.copy() for array in attempt.inputs]
-    if Range in map(type, attempt.arguments) or any(cause == TOO_LONG for cause, _ in replay.doubts):
+    if Range in map(type, attempt.arguments) or replay.is_sample:
         return None
     try:
         with contextlib.redirect_stdout(io.StringIO()):

@@ -78,9 +78,8 @@ class Fork:
         init(self.arch, *args, **options | {"enable_fallback": False})
         config = self.module.lang.impl.current_cfg()
         self.mirror, self.filled = Mirror(self.module), set()
-        ti.init(
-            ti.cpu, self.mirror(config.default_fp), self.mirror(config.default_ip), backend="ref", debug=config.debug
-        )
+        defaults = map(self.mirror, (config.default_fp, config.default_ip))
+        ti.init(ti.cpu, *defaults, backend="ref", debug=config.debug, offline_cache=False)
 
     def translated(self, mirror: Mirror, function: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Call | str:
         """Or else the reason why it cannot be."""

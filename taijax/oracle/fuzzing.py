@@ -32,8 +32,7 @@ class Failure(NamedTuple):
     @property
     def symptom(self) -> str:
         """What must stay the same while it shrinks."""
-        cause = "" if self.finding.kind == "difference" else self.finding.cause.splitlines()
-        return " ".join([self.finding.kind, *(re.sub(r"\d+|\$\w+", "", line)[-120:] for line in cause[-1:])])
+        return "" if self.finding.kind == "difference" else re.sub(r"\d+", "", self.finding.cause)
 
 
 @dataclass
@@ -54,7 +53,7 @@ class Group:
     def script(self) -> str:
         """It fails by itself, on the implementation that is at fault."""
         source, finding = self.shortest.source, self.shortest.finding
-        cause = "".join(f"# {line}\n" for line in finding.cause.splitlines() if line.strip())
+        cause = f"# {finding.cause}\n"
         if finding.kind != "difference":
             return source + cause
         low, high = finding.allowed

@@ -25,7 +25,7 @@ from taijax.oracle import ranges
 from taijax.oracle.decompositions import Decomposition
 from taijax.oracle.memory import Bounds, Key
 from taijax.oracle.ranges import Range, anything, ends, hull
-from taijax.oracle.sampling import Walk
+from taijax.oracle.sampling import Start, Walk
 from taijax.refinterp.arithmetic import Undefined
 from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
 from taijax.refinterp.races import Races
@@ -50,12 +50,12 @@ class _Parallel:
 
 
 def replayed(
-    kernel: ir.Kernel, arguments: Sequence[Any], arrays: Sequence[NDArray[Any]], budget: float, turn: int = 0
+    kernel: ir.Kernel, arguments: Sequence[Any], arrays: Sequence[NDArray[Any]], budget: float, start: Start = 0
 ) -> Replay:
-    """It runs about `budget` statements. Each `turn` samples other iterations. The arrays are not changed."""
+    """It runs about `budget` statements. The arrays are not changed."""
     contended: set[tuple[ir.For, ir.Root]] = set()
     while True:
-        replay = Replay(kernel, arrays, budget, turn, contended)
+        replay = Replay(kernel, arrays, budget, start, contended)
         try:
             with deeper_stack():
                 replay.results = replay.launch(kernel, arguments)
@@ -73,11 +73,11 @@ class Replay(Interpreter):
         kernel: ir.Kernel,
         arrays: Sequence[NDArray[Any]],
         budget: float,
-        turn: int,
+        start: Start,
         contended: set[tuple[ir.For, ir.Root]],
     ) -> None:
         super().__init__(dict(zip(kernel.buffers, arrays)))
-        self.kernel, self.turn, self.contended = kernel, turn, contended
+        self.kernel, self.start, self.contended = kernel, start, contended
         written = effects(kernel.body).writes
         self.bounds = {buffer: Bounds(buffer, array, buffer in written) for buffer, array in self.arrays.items()}
         self.results: Components = []
@@ -103,6 +103,10 @@ class Replay(Interpreter):
         self.statement: Any = None
         self.writes = cache(lambda s: frozenset(effects([s]).writes))
         self.atomics = cache(self._atomics)
+
+    @property
+    def is_sample(self) -> bool:
+        return any(cause == TOO_LONG for cause, _ in self.doubts)
 
     def doubt(self, cause: str, s: ir.Statement) -> None:
         self.is_smooth = False
@@ -213,7 +217,7 @@ class Replay(Interpreter):
     def counted(self, s: ir.For, deadline: float) -> Jump:
         bounds = [self.scalars(pair) for pair in s.bounds]
         box = [range(ends(begin)[0], ends(end)[1]) for begin, end in bounds]
-        walk, first_step, jump = Walk(box, self.turn if s.parallel else 0), self.steps, None
+        walk, first_step, jump = Walk(box, self.start if s.parallel else 0), self.steps, None
         if s.parallel:
             self.parallel = _Parallel(s, self.writes(s))
         self.loops.append(s)

@@ -44,6 +44,8 @@ class Tally:
 
     launches: int = 0
     replayed: int = 0
+    screened: int = 0
+    """Launches that were too large or too many to replay whole, and that came close to the `jax` backend's."""
     written: int = 0
     """Scalars, in the launches that were replayed."""
     checked: int = 0
@@ -56,7 +58,9 @@ class Tally:
         text = f"{self.replayed} of {self.launches} launches replayed"
         if self.written:
             text += f", {self.checked:,} of the {self.written:,} scalars that they wrote checked"
-        reasons = [*self.reasons][:_MOST_REASONS] + ["and more"] * (len(self.reasons) > _MOST_REASONS)
+        if self.screened:
+            text += f"; {self.screened} came within 1% of the jax backend"
+        reasons = [*self.reasons][:_MOST_REASONS] + ["for more reasons"] * (len(self.reasons) > _MOST_REASONS)
         return "\n    unchecked: ".join([text, *reasons])
 
 

@@ -11,13 +11,21 @@ from taijax.oracle.ranges import between
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-class Walk:
-    """Turn 0 is index order. Turn 1 goes back from the end, and later ones start in between and wrap around."""
+Start = int | tuple[int, ...]
+"""A turn: 0 is index order, 1 goes back from the end, and later ones start in between. Or else an index to start near."""
 
-    def __init__(self, box: Sequence[range], turn: int) -> None:
-        self.box, self.total = box, math.prod(map(len, box))
-        self.start, self.is_backwards = int(turn // 2 * _GOLDEN % 1 * self.total), turn % 2 == 1
-        self.taken = 0
+
+class Walk:
+    """It wraps around."""
+
+    def __init__(self, box: Sequence[range], start: Start) -> None:
+        self.box, self.total, self.taken = box, math.prod(map(len, box)), 0
+        self.start, self.is_backwards = 0, isinstance(start, int) and start % 2 == 1
+        if isinstance(start, int):
+            self.start = int(start // 2 * _GOLDEN % 1 * self.total)
+        else:
+            for axis, at in zip(box, (*start, *[0] * len(box))):
+                self.start = self.start * len(axis) + max(0, min(at - axis.start, len(axis) - 1))
 
     @property
     def left(self) -> int:

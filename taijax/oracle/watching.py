@@ -18,6 +18,7 @@ from taijax.oracle.forks import Fork
 from taijax.oracle.report import CouldNotRun, Finding, Report
 from taijax.oracle.target import Target
 from taijax.runtime import program
+from taijax.runtime.options import BACKENDS
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def watch(name: str) -> None:
         journal.crash = crash
         journal.save(file)
 
-    checker = Checker(journal.report, job.budget, note)
+    checker = Checker(journal.report, job.budget, note, can_screen=job.target.backend not in BACKENDS)
     try:
         with contextlib.ExitStack() as patches:
             if job.target.backend:

@@ -98,7 +98,8 @@ class Expressions:
         return dtype.wrap(self.pick([1, 0, 2, 3, 5, -1, -2, -7, 100, *edges]))
 
     def literal(self, kind: Type) -> str:
-        return self.composed(kind, lambda: f"ti.{kind.dtype}({self.number(kind.dtype)})")
+        pattern = "ti.cast({}, ti.u1)" if kind.dtype is u1 else f"ti.{kind.dtype}({{}})"
+        return self.composed(kind, lambda: pattern.format(self.number(kind.dtype)))
 
     def composed(self, kind: Type, scalar: Callable[[], str]) -> str:
         def nested(shape: tuple[int, ...]) -> str:
