@@ -314,3 +314,15 @@ def test_long_elif_chain(engine):
     arms = "".join(f"    elif n == {k}:\n        r = {k * k}\n" for k in range(1, 120))
     source = f"@ti.kernel\ndef k(n: int) -> int:\n    r = 0\n    if n == 0:\n        pass\n{arms}    return r\n"
     assert load(source)["k"](111) == 111**2
+
+
+def test_a_sum_over_a_range_that_is_known_only_at_run_time(form):
+    total = ti.field(float, ())
+
+    @ti.kernel
+    def count(begin: int):
+        for _ in range(begin, 1):
+            total[None] += 1
+
+    count(3), count(-4)
+    assert total[None] == 5

@@ -103,6 +103,7 @@ class InPlaceProgram(Program):
     def compile(self) -> Compiled:
         client, cache = self.backend.client, self.backend.cache
         options = compiler_options(self.backend.fast_math, "tree_reduction_rewriter")  # A tile is short enough.
+        options["xla_cpu_experimental_ynn_fusion_type"] = ""  # A native call cannot hand a long sum to that library.
         if any(member.talks for member in self.members):
             return self._with_callbacks(options)
         key = self._key() if cache else ""
