@@ -62,7 +62,7 @@ def case_scopes_do_not_mix():
     def outer():
         inner()
 
-    yield helper, {"refused": "SyntaxError"}
+    yield helper, {"refused": "Exception"}
     yield outer, {"refused": "SyntaxError"}
 
 

@@ -42,6 +42,23 @@ def case_branches():
     yield same_as_python(function)
 
 
+def case_stores_in_nested_branches():
+    """[flow.if] From Python."""
+    out = ti.field(ti.i32, N)
+
+    @ti.kernel
+    def run():
+        for i in out:
+            if i % 2 == 0:
+                if i % 3 == 0:
+                    out[i] = 1
+                else:
+                    out[i] += 2
+
+    run()
+    yield out.to_numpy(), [0 if i % 2 else 2 if i % 3 else 1 for i in range(N)]
+
+
 def case_while():
     """[flow.while] From Python."""
 
@@ -276,10 +293,15 @@ def case_atomics(op=("add", "sub", "mul", "min", "max", "and", "or", "xor"), dty
                 old[i] = atomic(own[i], values[i])
 
     i = np.arange(N)
-    values = (np.where(i % 97 == 1, -2, 1) if op == "mul" else ~(1 << i % 9) if op == "and" else i % 23 - 6).astype(
-        kind
-    )
-    shared, own, old = np.full(8, 3, kind), (i % 4).astype(kind), np.zeros(N, kind)
+    initial, values = {  # Such that an iteration which is left out shows if it takes part with any number.
+        "mul": (3, np.where(i % 97 == 1, -2, 1)),
+        "min": (100, i % 23 + 2),
+        "max": (-100, -(i % 23) - 2),
+        "and": (-1, ~(2 << i % 9)),
+        "or": (1, 4 << i % 9),
+    }.get(op, (3, i % 23 - 6))
+    values, shared = values.astype(kind), np.full(8, initial).astype(kind)
+    own, old = (i % 4).astype(kind), np.zeros(N, kind)
     if op in ("and", "or", "xor") and dtype[0] == "f":
         yield lambda: run(values, shared, own, old), {"refused": "Exception"}
         return

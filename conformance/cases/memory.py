@@ -30,6 +30,21 @@ def case_reads_see_stores():
     yield [run(2, 2), pairs.to_numpy()], [[44, 44], [[10, -1], [10, 20]]]
 
 
+def case_an_iteration_reads_what_it_has_scattered():
+    """[mem.order] From Python."""
+    x, seen = ti.field(ti.i32, N), ti.field(ti.i32, N)
+
+    @ti.kernel
+    def run():
+        for i in x:
+            x[i * 7 % N] = i
+            x[i * 7 % N] += 1
+            seen[i] = x[i * 7 % N]
+
+    run()
+    yield seen.to_numpy(), list(range(1, N + 1))
+
+
 def case_one_element_by_two_spellings():
     """[mem.order, par.serial] From Python."""
     x, seen = ti.field(ti.i32, 4), ti.field(ti.i32, ())
