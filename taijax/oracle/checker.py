@@ -56,15 +56,19 @@ class Attempt(NamedTuple):
     inputs: Arrays
 
 
+Journaling = Callable[[Finding | None, Attempt | None], None]
+"""Is told before each launch what to report if the process ends during it."""
+
+
 def contents(memory: Memories) -> list[NDArray[Any]]:
     return [x.copy() if isinstance(x, np.ndarray) else x.to_numpy() for x in memory]
 
 
 class Checker:
-    """An observer. It tells `journal` what to report if the process ends during a launch."""
+    """An observer of the runtime."""
 
     def __init__(
-        self, report: Report, budget: float, journal: Callable[[Finding | None], None], can_screen: bool
+        self, report: Report, budget: float, journal: Journaling, can_screen: bool
     ) -> None:
         self.report, self.budget, self.journal = report, budget, journal
         self.steps, self.suspicions, self.tried_whole = Counter[str](), Counter[str](), set[object]()
@@ -126,7 +130,7 @@ class Checker:
         replay = attempt and attempt.replay
         is_excused = bool(replay and replay.undefined)
         span = replay.kernel.body[0].span if replay and replay.kernel.body else None
-        self.journal(None if is_excused else Finding("crash", name, self.tally(name).launches, "", span))
+        self.journal(None if is_excused else Finding("crash", name, self.tally(name).launches, "", span), attempt)
         try:
             result = action()
             if replay:

@@ -94,7 +94,7 @@ class Fuzzer:
             )
             yield source.replace("import taichi", f"import {target.module}").replace("ti.init(", f"ti.init({options}")
 
-    def report(self, worker: Worker, source: str) -> Report:
+    def report(self, worker: Worker, source: str, is_strict: bool = False) -> Report:
         def run(journal: Path) -> str:
             try:
                 worker.ask(str(journal))
@@ -106,7 +106,7 @@ class Fuzzer:
             script = Path(folder, "program.py")
             script.write_text(source, encoding="utf-8")
             target = next((x for x in self.targets if f"backend={x.backend!r}" in source), self.targets[0])
-            return report_on(Job(str(script), [], target, None, DEFAULT_BUDGET), run)
+            return report_on(Job(str(script), [], target, None, DEFAULT_BUDGET, is_strict), run)
 
     def trial(self, worker: Worker, number: int) -> list[tuple[str, Report | CouldNotRun]]:
         trials: list[tuple[str, Report | CouldNotRun]] = []
@@ -121,8 +121,9 @@ class Fuzzer:
         best = [failure]
 
         def still_fails(source: str) -> bool:
+            """A cut may have made the program undefined, or a loop endless."""
             try:
-                (finding,) = self.report(worker, source).findings
+                (finding,) = self.report(worker, source, is_strict=True).findings
             except (CouldNotRun, ValueError):
                 return False
             if is_same := (candidate := Failure(failure.number, source, finding)).symptom == failure.symptom:

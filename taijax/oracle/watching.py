@@ -13,7 +13,7 @@ from unittest import mock
 import taijax as ti
 from taijax import scripts
 from taijax.oracle.case_runner import serve
-from taijax.oracle.checker import Checker, Parted
+from taijax.oracle.checker import Attempt, Checker, Parted
 from taijax.oracle.forks import Fork
 from taijax.oracle.report import CouldNotRun, Finding, Report
 from taijax.oracle.target import Target
@@ -28,6 +28,8 @@ class Job:
     target: Target
     frames: int | None
     budget: float
+    is_strict: bool = False
+    """A launch is made only if it can be replayed whole, and has a meaning."""
 
 
 @dataclass
@@ -55,7 +57,9 @@ def watch(name: str) -> None:
     journal = Journal.load(file)
     job = journal.job
 
-    def note(crash: Finding | None) -> None:
+    def note(crash: Finding | None, attempt: Attempt | None) -> None:
+        if job.is_strict and not (attempt and crash and not attempt.replay.is_sample):
+            raise CouldNotRun("a launch cannot be replayed whole")
         journal.crash = crash
         journal.save(file)
 
