@@ -39,7 +39,7 @@ def test_generated_programs_are_well_typed_and_defined(source):
 
 def test_the_engines_agree_with_the_interpreter():
     outcome = Fuzzer("taijax", "cpu", seed=1, without=(), timeout=120).run(count=60, jobs=1, most_shrunk=0)
-    assert ([group.script() for group in outcome.groups], outcome.not_run) == ([], [])
+    assert ([group.shortest.script() for group in outcome.groups], outcome.not_run) == ([], [])
     assert outcome.checked > 0.9 * outcome.written
 
 

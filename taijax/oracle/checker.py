@@ -67,9 +67,7 @@ def contents(memory: Memories) -> list[NDArray[Any]]:
 class Checker:
     """An observer of the runtime."""
 
-    def __init__(
-        self, report: Report, budget: float, journal: Journaling, can_screen: bool
-    ) -> None:
+    def __init__(self, report: Report, budget: float, journal: Journaling, can_screen: bool) -> None:
         self.report, self.budget, self.journal = report, budget, journal
         self.steps, self.suspicions, self.tried_whole = Counter[str](), Counter[str](), set[object]()
         self.screen_for = functools.cache(Screen) if can_screen else None

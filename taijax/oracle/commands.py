@@ -59,13 +59,13 @@ def fuzz(options: Namespace) -> int:
     outcome = fuzzer.run(options.count, options.jobs, options.shrink)
     for group in outcome.groups:
         first = group.shortest
-        print(f"{first.finding.kind} in {len(group.numbers)} of the programs; shrunk from number {first.number}:")
-        print(textwrap.indent(group.script(), "    "))
+        print(f"{first.finding.kind} in {group.size} of the programs; shrunk from number {first.number}:")
+        print(textwrap.indent(first.script(), "    "))
     for group in outcome.groups if options.out else ():
         options.out.mkdir(parents=True, exist_ok=True)
         name = f"seed_{options.seed}_program_{group.shortest.number}"
         file = next(x for k in range(1 << 30) if not (x := Path(options.out, f"{name}{f'_{k}' * bool(k)}.py")).exists())
-        file.write_text(group.script(), encoding="utf-8")
+        file.write_text(group.shortest.script(), encoding="utf-8")
     if outcome.not_run:
         print(f"{len(outcome.not_run)} runs could not be checked. The first is {outcome.not_run[0]}")
     subjects = " and ".join(map(str, fuzzer.targets))

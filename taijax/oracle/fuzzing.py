@@ -2,68 +2,23 @@
 
 from __future__ import annotations
 
-import math
-import re
 import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
 from taijax.oracle.checker import DEFAULT_BUDGET
 from taijax.oracle.diffing import WATCHER, report_on
 from taijax.oracle.generator import generate
-from taijax.oracle.report import CouldNotRun, Finding, Report
-from taijax.oracle.shrinking import features, shrunk
+from taijax.oracle.grouping import Failure, Group
+from taijax.oracle.report import CouldNotRun, Report
+from taijax.oracle.shrinking import shrunk
 from taijax.oracle.target import Target
 from taijax.oracle.watching import Job
 from taijax.oracle.workers import Crew, Died, Worker, show_progress
 
 _SCHEDULES = (None, "tiles", "whole", "lane")
-_ENOUGH_ALIKE = 2  # Once so many have shrunk to one group, a program with all of its features counts as another.
-
-
-class Failure(NamedTuple):
-    number: int
-    source: str
-    finding: Finding
-
-    @property
-    def symptom(self) -> str:
-        """What must stay the same while it shrinks."""
-        return "" if self.finding.kind == "difference" else re.sub(r"\d+", "", self.finding.cause)
-
-
-@dataclass
-class Group:
-    """Failures that are probably one fault."""
-
-    shortest: Failure
-    numbers: list[int] = field(default_factory=list)
-
-    def takes(self, failure: Failure, is_shrunk: bool) -> bool:
-        if failure.symptom != self.shortest.symptom:
-            return False
-        own, other = features(self.shortest.source), features(failure.source)
-        if self.shortest.finding.kind == "error":
-            return True
-        return own == other if is_shrunk else bool(own) and own <= other and len(self.numbers) >= _ENOUGH_ALIKE
-
-    def script(self) -> str:
-        """It fails by itself, on the implementation that is at fault."""
-        source, finding = self.shortest.source, self.shortest.finding
-        cause = f"# {finding.cause}\n"
-        if finding.kind != "difference":
-            return source + cause
-        low, high = finding.allowed
-        if finding.place:
-            is_array = re.search(rf"^{finding.place} = np\.", source, re.MULTILINE)
-            found = f"{finding.place}{'' if is_array else '.to_numpy()'}[{', '.join(map(str, finding.index)) or '()'}]"
-        else:
-            source, found = source.replace("\nkernel(", "\nresult = kernel("), "result"
-        test = f"{found} == {low}" if low == high else f"{low:.9g} <= {found} <= {high:.9g}"
-        return source + (f"assert {test}  # It is {finding.found:.20g}.\n" if math.isfinite(low + high) else cause)
 
 
 @dataclass
@@ -88,10 +43,9 @@ class Fuzzer:
         """For each target. Those for taijax choose their own backend, and take turns with its schedules."""
         source = generate(Random(f"{self.seed} {number}"), self.without)
         for target in self.targets:
-            schedule = target.backend in ("jax", "numpy") and _SCHEDULES[number % len(_SCHEDULES)]
-            options = f"backend={target.backend!r}, " * bool(target.backend) + f"schedule={schedule!r}, " * bool(
-                schedule
-            )
+            schedule = _SCHEDULES[number % len(_SCHEDULES)] if target.backend in ("jax", "numpy") else None
+            chosen = {"backend": target.backend, "schedule": schedule}
+            options = "".join(f"{name}={value!r}, " for name, value in chosen.items() if value)
             yield source.replace("import taichi", f"import {target.module}").replace("ti.init(", f"ti.init({options}")
 
     def report(self, worker: Worker, source: str, is_strict: bool = False) -> Report:
@@ -158,17 +112,13 @@ class Fuzzer:
         waiting, total = sorted(failures, key=lambda failure: len(failure.source)), len(failures)
 
         def place(failure: Failure, is_shrunk: bool) -> bool:
-            if group := next((group for group in groups if group.takes(failure, is_shrunk)), None):
-                group.numbers.append(failure.number)
-                if len(failure.source) < len(group.shortest.source):
-                    group.shortest = failure
-            return group is not None
+            return any(group.takes(failure, is_shrunk) for group in groups)
 
         while waiting:
             batch, waiting = waiting[:2], waiting[2:]
             for failure in crew.map(self.shrink, batch) if most_shrunk > 0 else batch:
                 if not place(failure, is_shrunk=most_shrunk > 0):
-                    groups.append(Group(failure, [failure.number]))
+                    groups.append(Group(failure))
             most_shrunk -= len(batch)
             waiting = [failure for failure in waiting if not place(failure, is_shrunk=False)]
             show_progress(f"failures sorted into {len(groups)} groups", total - len(waiting), total)

@@ -12,7 +12,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 Start = int | tuple[int, ...]
-"""A turn: 0 is index order, 1 goes back from the end, and later ones start in between. Or else an index to start near."""
+"""An index to start near, or a turn: 0 is index order, 1 goes back from the end, and later ones start in between."""
 
 
 class Walk:

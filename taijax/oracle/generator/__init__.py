@@ -13,7 +13,7 @@ from typing import Any
 from taijax.oracle.generator import expressions, statements
 from taijax.oracle.generator.expressions import Function, Place, Storage, spelled
 from taijax.oracle.generator.statements import Rights, Statements
-from taijax.oracle.shrinking import pruned
+from taijax.oracle.pruning import pruned
 from taijax.types.compound import Type
 from taijax.types.scalar import SCALAR_TYPES, f32, f64, i32, i64, u1
 
