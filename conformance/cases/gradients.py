@@ -160,6 +160,42 @@ def case_inner_sum(op=("sin", "tanh", "exp", "sqrt")):
     yield gradient(function), near(sum(slope(POINTS + k) for k in range(3)))
 
 
+def case_nested_loops():
+    """[grad.loop] From calculus."""
+    (x, loss), count = fields([2]), ti.field(ti.i32, ())
+
+    @ti.kernel
+    def run():
+        for i in x:
+            total = 1.0
+            for _ in range(1, 2):
+                for a, b in ti.ndrange(3, (1, count[None])):
+                    loss[None] += x[i] * (a + b)
+            for _ in range(2):
+                total += 1
+
+    count[None] = 3
+    with ti.ad.Tape(loss):
+        run()
+    yield x.grad[0], 15
+
+
+def case_run_time_component():
+    """[grad.chain, tensor.index] From calculus."""
+    x, loss = fields([0, 1])
+
+    @ti.kernel
+    def run():
+        for i in x:
+            m = ti.Matrix([[x[i], 2.0], [x[i], 3.0]])
+            m[ti.cast(m[1, 0], ti.i32), 0] *= 5
+            loss[None] += m[0, 0] + 10 * m[1, 0]
+
+    with ti.ad.Tape(loss):
+        run()
+    yield x.grad.to_numpy(), [15, 51]
+
+
 def case_serial_recurrence():
     """[grad.loop] From calculus."""
     (x, loss), states = fields([0.5]), ti.field(ti.f32, 5, needs_grad=True)

@@ -184,6 +184,20 @@ def case_arrays():
     yield lambda: run(np.zeros((3, 3, 2), np.float32)), {"refused": "Exception"}
 
 
+def case_components_of_two_arrays():
+    """[mem.array, tensor.index] From Python."""
+
+    @ti.kernel
+    def run(k: ti.i32, a: ti.types.ndarray(ti.math.ivec2, 1), b: ti.types.ndarray(ti.math.ivec2, 1)):
+        if k:
+            a[0][1] ^= b[0][0]
+        b[0][k % 2] = 9
+
+    a, b = np.array([[1, 2]], np.int32), np.array([[7, 8]], np.int32)
+    run(3, a, b)
+    yield [a, b], [[[1, 5]], [[7, 9]]]
+
+
 def case_clamp():
     """[mem.clamp] From the rule."""
 

@@ -34,7 +34,7 @@ def serve(answer: Callable[[Any], Any]) -> None:
 def gist(error: BaseException) -> str:
     """The first line of its message that is no part of a traceback."""
     lines = (line for line in str(error).splitlines() if not line.startswith((" ", "File ")))
-    return next((line for line in lines if line.strip() and not line.rstrip().endswith(":")), str(error))[:300]
+    return next((line for line in lines if re.search(r"\w.*[^:\s]\s*$", line)), str(error))[:300]
 
 
 class Raised:

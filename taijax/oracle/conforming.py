@@ -73,7 +73,7 @@ def conform(
         try:
             return worker.ask(listing)
         except Died as death:
-            raise CouldNotRun(f"{target} did not start: {death.last_words.rpartition(chr(10))[2] or death}") from None
+            raise CouldNotRun(f"{target} did not start: {death.last_words or death}") from None
         except OSError as error:
             raise CouldNotRun(f"{python} cannot be run: {error.strerror}") from None
         finally:
@@ -87,7 +87,7 @@ def conform(
             detail = "\n".join(worker.ask(case))
             outcome = "failed" if detail else "passed"
         except Died as death:
-            outcome, detail = "hung" if death.has_hung else "crashed", f"{death}\n{death.last_words}".strip()
+            outcome, detail = "hung" if death.has_hung else "crashed", str(death)
         is_expected = any(_matches(pattern, case) for pattern in expected)
         seconds = round(time.perf_counter() - start, 3)
         return Result(case["name"], case["rules"], case["source"], outcome, detail, seconds, is_expected)

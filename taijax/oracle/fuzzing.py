@@ -66,7 +66,9 @@ class Fuzzer:
         trials: list[tuple[str, Report | CouldNotRun]] = []
         for source in self.sources(number):
             try:
-                trials.append((source, self.report(worker, source)))
+                trials.append((source, report := self.report(worker, source)))
+                if report.findings:  # It may have damaged the process.
+                    worker.stop()
             except CouldNotRun as error:
                 trials.append((source, error))
         return trials

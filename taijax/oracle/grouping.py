@@ -58,7 +58,8 @@ class Group:
         """And adds it, if so."""
         own, other = self.shortest.features, failure.features
         is_alike = own == other if is_shrunk else bool(own) and own <= other and self.size >= _ENOUGH_ALIKE
-        if failure.symptom != self.shortest.symptom or not (is_alike or failure.finding.kind == "error"):
+        has_message = ": " in failure.symptom
+        if failure.symptom != self.shortest.symptom or not (is_alike or has_message):
             return False
         self.shortest, self.size = min(self.shortest, failure, key=lambda x: len(x.source)), self.size + 1
         return True

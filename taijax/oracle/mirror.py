@@ -130,9 +130,7 @@ class Mirror:
                 case "ScalarField" | "MatrixField":
                     return self.field(value)
                 case "StructField":
-                    members = {key: self(value.get_member_field(key)) for key in value.keys}
-                    for key, member in members.items():
-                        member._name = key
+                    members = {key: self.member(value.get_member_field(key), key) for key in value.keys}
                     kind_of = {key: getattr(x, "_struct_type", None) or x.element_type for key, x in members.items()}
                     return self.remember(value, StructField(StructType(kind_of, self(value.struct_methods)), members))
                 case "Ndarray":
@@ -143,13 +141,16 @@ class Mirror:
         shape = (value.n, getattr(value, "m", 0))[: getattr(value, "ndim", 0)] if hasattr(value, "n") else ()
         return tensor(shape, self(value.dtype)) if shape else self(value.dtype)
 
-    def field(self, theirs: Any) -> Any:
+    def member(self, theirs: Any, name: str) -> Any:
+        return self(theirs) if id(theirs) in self.known or hasattr(theirs, "field_dict") else self.field(theirs, name)
+
+    def field(self, theirs: Any, name: str = "") -> Any:
         leaf = node = theirs.snode.ptr
         while node := node.parent:
             if node.type.name not in ("dense", "root"):
                 raise NotBuiltError(f"fields under a {node.type.name} SNode are not built yet in taijax")
         needs = {"needs_grad": leaf.has_adjoint(), "needs_dual": leaf.has_dual()}
-        own = ti.field(self.element(theirs), theirs.shape, offset=tuple(leaf.offset) or None, **needs)
+        own = ti.field(self.element(theirs), theirs.shape, name=name, offset=tuple(leaf.offset) or None, **needs)
         for role, memory in own.memory.companions.items():
             self.shadow(memory, getattr(theirs, role))
             self.remember(getattr(theirs, role), getattr(own, role))

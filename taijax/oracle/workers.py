@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -13,10 +14,12 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import IO, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_LOGGED_ERROR = re.compile(r"\[E [^\]]*\] ([^\n\x1b]*)")  # As Taichi logs one before it aborts.
 
 
 class Died(Exception):
@@ -67,7 +70,9 @@ class Worker:
             alarm.cancel()
         self.stop()
         how = f"there was no answer in {self.timeout:g} s" if expired.is_set() else ending(code)
-        raise Died(how, _tail(self.log), expired.is_set())
+        self.log.seek(0)
+        said = self.log.read().decode(errors="replace").strip()
+        raise Died(": ".join([how, *_LOGGED_ERROR.findall(said)[:1]]), said.rpartition("\n")[2], expired.is_set())
 
     def dismiss(self) -> None:
         """From another thread than the one that asks."""
@@ -80,11 +85,6 @@ class Worker:
             self.process = None
             with process:
                 process.kill()
-
-
-def _tail(log: IO[bytes]) -> str:
-    log.seek(0)
-    return log.read().decode(errors="replace").strip()[-2000:]
 
 
 class Crew:

@@ -80,11 +80,14 @@ assert abs(x.grad[0] - np.sin(0.3) - 0.3 * np.cos(0.3)) < 1e-9
 """
 
 
+def fails_on_taichi(file):
+    environment = os.environ | {"TI_SKIP_VERSION_CHECK": "ON", "TI_OFFLINE_CACHE": "0"}
+    return subprocess.run([sys.executable, file], env=environment, capture_output=True).returncode != 0
+
+
 @pytest.mark.parametrize("file", REPORTED, ids=lambda file: file.stem)
 def test_a_program_is_flagged_just_if_taichi_gets_it_wrong(file):
-    environment = os.environ | {"TI_SKIP_VERSION_CHECK": "ON"}
-    is_wrong = subprocess.run([sys.executable, file], env=environment, capture_output=True).returncode != 0
-    report = diff(file, "taichi")
+    is_wrong, report = fails_on_taichi(file), diff(file, "taichi")
     assert (bool(report.fault), len(report.findings)) == (is_wrong, is_wrong), report
 
 
@@ -100,3 +103,9 @@ def test_every_kind_of_object_has_a_counterpart(peer, tmp_path):
     report = diff(tmp_path / "many.py", peer)
     assert not report.findings and {"step", "energy", "energy.grad", "energy.dual"} <= report.kernels.keys(), report
     assert all(0 < tally.checked == tally.written for tally in report.kernels.values()), report
+
+
+@pytest.mark.parametrize("file", sorted(Path(__file__).with_name("found").glob("*.py")), ids=lambda file: file.stem)
+def test_what_the_fuzzer_found_fails_on_taichi_alone(file):
+    assert fails_on_taichi(file) and file.read_text().count("\n") <= 25
+    assert subprocess.run([sys.executable, "-m", "taijax", "run", file]).returncode == 0
