@@ -144,10 +144,10 @@ def user_facing(function: F) -> F:
     return cast(F, guarded)
 
 
-def callers_line() -> tuple[str, int] | None:
-    """The file and the line from which the program has called into taijax."""
+def callers_line(*through: str) -> tuple[str, int] | None:
+    """The file and the line from which the program has called into taijax, perhaps `through` other packages."""
     for frame, line in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("taijax", "functools"):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("taijax", "functools", *through):
             return frame.f_code.co_filename, line
     return None
 

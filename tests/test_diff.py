@@ -84,6 +84,11 @@ def test_undefined_behaviour_is_the_programs_fault(script, body, rule, against):
     assert report.fault is None
 
 
+def test_an_early_end_after_undefined_behaviour_is_not_hidden(script):
+    report = diff(script("for i in x:\n    y[0].x = i", then="run()\n1 / 0"), "numpy")
+    assert "[par.race]" in str(report) and "ZeroDivisionError" in str(report)
+
+
 @pytest.mark.parametrize(("against", "cause"), [("Crashes", "killed by SIGABRT"), ("Raises", "KeyError: 'register'")])
 def test_a_crash_or_an_error_is_a_finding(script, against, cause):
     fault = diff(script("x[0] = 1"), f"faulty:{against}").fault

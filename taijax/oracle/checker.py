@@ -117,10 +117,13 @@ class Checker:
         return Attempt(name, replay, arguments, inputs)
 
     def graph(self, attempt: Attempt | None, active: Sequence[ir.Buffer], has_run: bool) -> Graph | None:
-        if attempt and attempt.replay.is_smooth and Range not in map(type, attempt.arguments):
-            graph = graph_of(attempt.replay.kernel, attempt.arguments, attempt.inputs, active, has_run)
-            return graph if has_finite_slopes(graph) else None  # [grad.singular]
-        return None
+        """Of a launch whose derivatives the spec fixes."""
+        if not attempt or not attempt.replay.is_smooth or Range in map(type, attempt.arguments):
+            return None
+        if has_run and any(bounds.overwrites for bounds in attempt.replay.bounds.values()):
+            return None
+        graph = graph_of(attempt.replay.kernel, attempt.arguments, attempt.inputs, active, has_run)
+        return graph if has_finite_slopes(graph) else None  # [grad.singular]
 
     # The implementation's side
 
@@ -187,7 +190,7 @@ class Checker:
         tally, before = self.tally(name), contents(list(companions.values())) if graph else []
         self.carry_out(name, attempt, action)
         if not graph:
-            tally.leave("its launch was not replayed whole, or its slopes may vary or are not finite")
+            tally.leave("its launch was not replayed whole, overwrites what it reads, or has slopes that may vary")
             return
         allowed = list(allowed_derivatives(kernel, graph, sweep, dict(zip(companions, before))))
         tally.written += sum(array.size for array in before)

@@ -60,10 +60,12 @@ def report_on(job: Job, run: Callable[[Path], str]) -> Report:
     report = journal.report
     if not journal.is_finished and journal.crash:
         report.findings.append(replace(journal.crash, cause=f"in or after this launch, {end}"))
+    if not report.fault:
+        report.early_end = journal.failure if journal.is_finished else end
     if report.findings:
         return report
-    if journal.failure or not journal.is_finished:
-        raise CouldNotRun(journal.failure or f"before any launch, {end}")
+    if report.early_end:
+        raise CouldNotRun(report.early_end)
     if not any(tally.replayed for tally in report.kernels.values()):
         reasons = [f"{name}: {reason}" for name, tally in report.kernels.items() for reason in tally.reasons]
         raise CouldNotRun("\n".join(reasons) or "the script launched no kernel")

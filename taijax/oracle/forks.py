@@ -6,7 +6,6 @@ import functools
 import importlib
 import linecache
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import ModuleType
@@ -16,7 +15,7 @@ from unittest import mock
 import numpy as np
 
 import taijax as ti
-from taijax.errors import NotBuiltError, Span, TaichiError
+from taijax.errors import NotBuiltError, Span, TaichiError, callers_line
 from taijax.ir import nodes as ir
 from taijax.oracle.checker import Checker, derivative_name
 from taijax.oracle.mirror import Mirror
@@ -157,10 +156,7 @@ def _put_back(name: str, module: ModuleType | None) -> None:
         del sys.modules[name]
 
 
-def _callers_span(module: ModuleType) -> Span | None:
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("taijax", module.__name__):
-            code = frame.f_code
-            text = linecache.getline(code.co_filename, line).rstrip()
-            return Span(code.co_filename, line, code.co_name, text, len(text) - len(text.lstrip()), len(text))
-    return None
+def _callers_span(module: ModuleType) -> Span:
+    file, line = callers_line(module.__name__) or ("", 0)
+    text = linecache.getline(file, line).rstrip()
+    return Span(file, line, "Python scope", text, len(text) - len(text.lstrip()), len(text))

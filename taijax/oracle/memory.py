@@ -25,6 +25,9 @@ class Bounds:
         self.writers: dict[ir.Statement | None, int] = {None: 0}
         self.written_by = np.zeros(self.low.shape, np.int32)
         """The number of the statement that wrote each scalar last."""
+        self.loaded: set[Key] = set()
+        self.overwrites = False
+        """A scalar has been written after it was loaded [grad.overwrite]."""
         self._forgotten: set[str] = set()
 
     def read(self, key: Key) -> Any:

@@ -36,18 +36,18 @@ def _home(value: Any) -> str:
 class Mirror:
     """It lasts for one of the other implementation's programs."""
 
-    def __init__(self, module: ModuleType, ours: ModuleType = ti) -> None:
+    def __init__(self, module: ModuleType) -> None:
         self.module, self.runtime = module, module.lang.impl.get_runtime()
         self.known: dict[int, tuple[Any, Any]] = {}
         """By `id`, each object with its counterpart."""
         self.arrays: dict[int, Any] = {}
         """The ndarrays of one launch. Programs make many, so they are not kept."""
-        for theirs, own in (module.types, ours.types), (module.math, ours.math), (module, ours):
+        for theirs, own in (module.types, ti.types), (module.math, ti.math), (module, ti):
             for name, value in vars(theirs).items():
                 if name[0] != "_" and name in vars(own) and not isinstance(value, ModuleType | int | float | str):
                     self.remember(value, vars(own)[name])
         for name in ORTHOGONAL:
-            self.remember(getattr(module, name), as_one_step(getattr(ours, name), module.__name__ == "quadrants"))
+            self.remember(getattr(module, name), as_one_step(getattr(ti, name), module.__name__ == "quadrants"))
 
     def remember(self, theirs: Any, own: Any) -> Any:
         self.known[id(theirs)] = theirs, own
@@ -101,17 +101,14 @@ class Mirror:
         return self(type(value))(*(self(getattr(value, member.name)) for member in members))
 
     def of_theirs(self, value: Any) -> Any:
-        kinds = [kind.__name__ for kind in type(value).__mro__]
-        for kind in kinds:
-            match kind:
+        for kind in type(value).__mro__:
+            match kind.__name__:
                 case "DataType" | "DataTypeCxx" if value.to_string() in vars(ti):
                     return getattr(ti, value.to_string())
+                case "VectorType":
+                    return ti.types.vector(value.n, self(value.dtype))
                 case "MatrixType":
-                    return (
-                        ti.types.matrix(value.n, value.m, self(value.dtype))
-                        if value.ndim == 2
-                        else ti.types.vector(value.n, self(value.dtype))
-                    )
+                    return ti.types.matrix(value.n, value.m, self(value.dtype))
                 case "StructType":
                     return self.remember(value, StructType(self(value.members), self(value.methods)))
                 case "Template":

@@ -344,6 +344,8 @@ class Replay(Interpreter):
             return [anything(place.type.dtype)] * place.type.size
         if is_shared:
             self.note(root, keys, itertools.repeat(None))
+        if isinstance(root, ir.Buffer) and self.bounds[root].low is not self.bounds[root].high:
+            self.bounds[root].loaded.update(keys)
         return self.read(root, keys)
 
     def store(self, place: ir.Place, value: Components, position: Position = ()) -> None:
@@ -367,6 +369,7 @@ class Replay(Interpreter):
         elif keys and isinstance(root, ir.Buffer) and not self.is_in_doubt:
             for key, x in zip(keys, value):
                 self.bounds[root].write(key, x, self.statement)
+                self.bounds[root].overwrites |= key in self.bounds[root].loaded
         else:
             self.forget(root, place.index)
         if root in self.volatile and isinstance(root, ir.Var):

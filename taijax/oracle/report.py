@@ -70,6 +70,8 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     """Each line of undefined behaviour once, and last the first fault of the implementation, if there is one."""
     kernels: dict[str, Tally] = field(default_factory=dict)
+    early_end: str = ""
+    """Why the script stopped before its end, if that came after undefined behaviour."""
 
     @property
     def fault(self) -> Finding | None:
@@ -77,5 +79,6 @@ class Report:
 
     def __str__(self) -> str:
         verdict = f"{self.against} agrees with the interpreter in all that was checked:"
-        lines = [f"{finding}\n" for finding in self.findings] + ["What was checked:" if self.findings else verdict]
+        lines = [f"{part}\n" for part in [*self.findings, self.early_end and f"Then {self.early_end}"] if part]
+        lines.append("What was checked:" if self.findings else verdict)
         return "\n".join(lines + [f"  {name}: {tally}" for name, tally in self.kernels.items()])

@@ -105,6 +105,32 @@ def test_every_kind_of_object_has_a_counterpart(peer, tmp_path):
     assert all(0 < tally.checked == tally.written for tally in report.kernels.values()), report
 
 
+OVERWRITES = """
+import taichi as ti
+
+ti.init()
+x, y, loss = (ti.field(float, (), needs_grad=True) for _ in range(3))
+
+
+@ti.kernel
+def run():
+    y[None] = 2 * x[None]
+    loss[None] = y[None] ** 2
+    y[None] = 0
+
+
+x[None] = 3
+with ti.ad.Tape(loss):
+    run()
+"""
+
+
+def test_a_gradient_that_the_spec_leaves_open_is_no_finding(tmp_path):
+    (tmp_path / "overwrites.py").write_text(OVERWRITES)
+    report = diff(tmp_path / "overwrites.py", "taichi")
+    assert not report.findings and "overwrites what it reads" in str(report), report
+
+
 @pytest.mark.parametrize("file", sorted(Path(__file__).with_name("found").glob("*.py")), ids=lambda file: file.stem)
 def test_what_the_fuzzer_found_fails_on_taichi_alone(file):
     assert fails_on_taichi(file) and file.read_text().count("\n") <= 25
