@@ -136,7 +136,7 @@ def test_the_interpreter_names_the_line_and_the_iteration():
         for i, j in x:
             x[i, j] = x[i, j + 1]
 
-    expected = r"index \(0, 5\) is outside shape \(2, 5\), in iteration i = 0, j = 4\n.*\n +\^{11}$"
+    expected = r"index \(0, 5\) is outside shape \(2, 5\), in iteration i = 0, j = 4 \[mem.bounds\]\n.*\n +\^{11}$"
     with pytest.raises(ti.UndefinedBehaviour, match=expected):
         k()
 

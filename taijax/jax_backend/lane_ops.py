@@ -50,7 +50,7 @@ def evaluate(op: str, result: ScalarType, source: ScalarType, *operands: Array) 
 
 _SAME_NAME_AS = {
     **{name: name for name in ("abs", "invert", "add", "sqrt", "exp", "log", "floor", "ceil", "pow")},
-    **{name: name for name in ("sin", "cos", "tan", "tanh", "asin", "acos", "atan2")},
+    **{name: name for name in ("sin", "cos", "tan", "tanh", "acos", "atan2")},
     **{"neg": "negative", "sub": "subtract", "mul": "multiply", "div": "divide", "select": "where"},
     **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"},
     **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "shl": "left_shift", "shr": "right_shift"},
@@ -127,6 +127,7 @@ _WRITTEN_OUT: dict[str, Callable[..., Array]] = {
     "raw_div": _raw_div,
     "raw_mod": lambda xp, dtype, x, y: xp.fmod(x, y),
     "round": _round,
+    "asin": lambda xp, dtype, x: xp.where(xp.abs(x) < 2.0**-30, x, xp.asin(x)),  # XLA's halves x, which may underflow.
     "powi": _powi,
     "popcnt": _popcnt,
     "clz": _clz,
