@@ -61,8 +61,10 @@ def test_cases_import_nothing_of_ours():
 @pytest.mark.parametrize("file", CASES, ids=lambda file: file.stem)
 @pytest.mark.parametrize("backend", ENGINES)
 def test_each_engine_passes_the_suite(backend, file):
-    target = Target.named(backend)
-    results = conforming.conform(target, sys.executable, only=[f"{file.stem}.*"])
+    """Ops on constants take `jax` minutes to compile, so `make conform` runs those."""
+    target, is_slow = Target.named(backend), (backend, file.stem) == ("jax", "operations")
+    only = ["operations.*run-time]", "operations.promotion"] if is_slow else [f"{file.stem}.*"]
+    results = conforming.conform(target, sys.executable, only=only)
     assert {result.outcome for result in results} == {"passed"}, conforming.table(target, results)
 
 
