@@ -8,6 +8,7 @@ from taijax import ad, experimental, profiler, tools, types
 from taijax.ad.custom import stop_grad
 from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
+from taijax.debugging.trace import trace
 from taijax.display import ui
 from taijax.display.gui import GUI, hex_to_rgb, rgb_to_hex
 from taijax.errors import (

@@ -42,11 +42,24 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="taijax", description="The Taichi kernel language in pure Python.")
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run an unmodified Taichi script")
+    check = commands.add_parser("check", help="list the races, bad indices and other mistakes of a script's kernels")
+    debug = commands.add_parser("debug", help="step through a script's kernels")
+    ir = commands.add_parser("ir", help="print the IR and the StableHLO of a script's kernels")
     diff = commands.add_parser("diff", help="find the first launch of a script that differs from the interpreter's")
     conform = commands.add_parser("conform", help="score an implementation on the conformance suite")
     fuzz = commands.add_parser("fuzz", help="compare generated programs with the interpreter, and shrink what differs")
 
+    parser.set_defaults(action=_consult_oracle)
+    run.set_defaults(action=_run)
+    for command in check, debug, ir:
+        command.set_defaults(action=_inspect)
+
     run.add_argument("--backend", type=_backend, help="override the script's own choice (default: jax)")
+
+    for command in check, ir:
+        command.add_argument("-k", "--kernel", action="append", default=[], metavar="NAME", help="only this kernel")
+    check.add_argument("--launches", type=_positive, metavar="N", help="only the first N launches of each kernel")
+    check.add_argument("--shuffle", type=int, metavar="SEED", help="run parallel iterations in a random order")
 
     diff.add_argument(
         "--budget", type=_positive, metavar="N", help="statements to replay of a launch (default: 200000)"
@@ -83,10 +96,12 @@ def _parser() -> argparse.ArgumentParser:
             "-j", "--jobs", type=_positive, default=min(8, Config().cpu_max_num_threads), help="processes"
         )
         command.add_argument("--timeout", type=_positive, default=60, metavar="SECONDS", help="for each (default: 60)")
-    for command in run, diff:
+    for command in run, check, debug, ir, diff:
         command.add_argument("--frames", type=_positive, metavar="N", help="stop when N frames have been shown")
         command.add_argument("script", type=_script)
-    run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
+    ir.set_defaults(frames=1)
+    for command in run, check, debug, ir:
+        command.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
     diff.add_argument("arguments", nargs="*", help="passed on to the script; its options go after --")
     return parser
 
@@ -98,7 +113,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if end < len(words):
         options.arguments += words[end + 1 :]
     try:
-        return _run(options) if options.command == "run" else _consult_oracle(options)
+        return int(options.action(options))
     except KeyboardInterrupt:
         return 130
 
@@ -113,6 +128,10 @@ def _run(options: argparse.Namespace) -> int:
         print(scripts.explained(error, options.script), file=sys.stderr)
         return 1
     return 0
+
+
+def _inspect(options: argparse.Namespace) -> int:
+    return int(getattr(importlib.import_module("taijax.debugging.commands"), options.command)(options))
 
 
 def _consult_oracle(options: argparse.Namespace) -> int:

@@ -109,6 +109,13 @@ class OutOfBounds(TaichiAssertionError, TaichiIndexError):
 class UndefinedBehaviour(TaichiAssertionError):
     """A running kernel did something that has no meaning, such as storing out of bounds."""
 
+    kind: str | None = None
+    """Such as "race" or "out-of-bounds", if the interpreter found it."""
+
+    def explained(self, kind: str, lines: Iterable[str]) -> Self:
+        self.kind, self.args = kind, ("\n".join([str(self), *lines]),)
+        return self
+
 
 class NotBuiltError(TaichiCompilationError, NotImplementedError):
     """A part of Taichi that taijax does not have yet."""

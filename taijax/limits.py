@@ -23,6 +23,9 @@ MOST_AXES = 30
 
 DEEPEST_INLINING = 200
 
+MOST_TRACED = 100_000
+"""Iterations, lines and accesses in one `ti.trace`."""
+
 DEFAULT_RECURSION_LIMIT, HIGHEST_RECURSION_LIMIT = 1000, 1_000_000
 
 

@@ -1,10 +1,16 @@
 import os
+import sys
+import textwrap
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 from support import ENGINES, FORMS, patches, start
 
 import taijax as ti
+from taijax import cli
+from taijax.debugging import commands
+from taijax.runtime import program
 
 os.environ.pop("TAIJAX_BACKEND", None)
 os.environ["TI_OFFLINE_CACHE"] = "0"
@@ -20,6 +26,35 @@ def _fresh_program():
     yield
     with patches:
         ti.reset()
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs `taijax check`, `debug` or `ir` in this process, and gives the exit status and all that was printed."""
+
+    def run(*words):
+        with mock.patch.dict(os.environ), mock.patch.object(program, "observers", []):
+            status = cli.main(list(map(str, words)))
+        ti.reset()
+        return status, "".join(capsys.readouterr())
+
+    monkeypatch.setitem(sys.modules, "taichi", ti)
+    monkeypatch.setattr(commands, "alias", lambda: None)
+    monkeypatch.setattr(sys, "argv", sys.argv)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return run
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Writes a script after its imports, so that its own first line is line 3."""
+
+    def write(text):
+        file = tmp_path / "script.py"
+        file.write_text("import taichi as ti\n" + textwrap.dedent(text), encoding="utf-8")
+        return file
+
+    return write
 
 
 @pytest.fixture(params=ENGINES)

@@ -9,7 +9,8 @@ from support import start
 import taijax as ti
 from taijax.frontend.operand import apply
 from taijax.ir.ops import OPS
-from taijax.refinterp.arithmetic import Undefined, evaluate
+from taijax.refinterp.arithmetic import evaluate
+from taijax.refinterp.mistakes import Undefined
 from taijax.types.scalar import SCALAR_TYPES
 
 LANES = 320  # More than one tile.

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from taijax.errors import Span, TaichiCompilationError, TaichiSyntaxError
+from taijax.frontend.frames import Frame
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import weight
 from taijax.limits import MOST_CALLS, MOST_OPERATIONS, MOST_STATEMENTS, MOST_UNROLLED
@@ -53,6 +54,7 @@ class Builder:
         """Evaluates `a.b` and `a[b]`. The runtime's own gives stand-ins for what comes with each launch."""
         self.stops: list[tuple[ir.Block, list[ir.Root]]] = []
         """The blocks that call `ti.stop_grad`, with the buffers that they name."""
+        self.spellings: dict[ir.Buffer, str] = {}
         self.spent = dict.fromkeys(_BUDGETS, 0)
 
         # Where the next statement stands.
@@ -65,6 +67,7 @@ class Builder:
         """In code that was written for Quadrants, or called from there."""
         self.unrolled_copies, self.call_depth = 1, 0
         self.routines: tuple[Any, ...] = ()
+        self.frame: Frame | None = None
 
         self.seed: tuple[ir.Argument, ...] = ()
         self.random_streams: dict[ir.For | None, Any] = {}
@@ -87,6 +90,10 @@ class Builder:
         self.spend("scalar operations", weight(statement))
         self.block.append(statement)
         return statement
+
+    def mark(self, is_breakpoint: bool = False) -> None:
+        if self.frame:
+            self.block.append(ir.Line(self.frame, is_breakpoint, span=self.frame.span))
 
     def spend(self, what: str, amount: int) -> None:
         self.spent[what] += amount

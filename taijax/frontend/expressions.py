@@ -17,6 +17,7 @@ from taijax.errors import Span, TaichiCompilationError, TaichiError, TaichiNameE
 from taijax.frontend import intrinsics, text, typed
 from taijax.frontend.builder import Builder, Step
 from taijax.frontend.expr import Expr, lower
+from taijax.frontend.iteration import Box
 from taijax.frontend.matrix import is_run_time
 from taijax.frontend.operand import HOST_OPS, Operand, apply
 from taijax.frontend.source import Source
@@ -70,12 +71,26 @@ class Evaluator:
 
     def value(self, node: ast.expr) -> Any:
         with self.at(node):
-            return read(self._evaluate(node))
+            return read(self.spelled(node, self._evaluate(node)))
 
     def place(self, node: ast.expr) -> Any:
         """Like `value`, but a variable or an element is not read yet, and so can be assigned to."""
         with self.at(node):
-            return self._evaluate(node)
+            return self.spelled(node, self._evaluate(node))
+
+    def spelled(self, node: ast.expr, value: Any) -> Any:
+        """Note what the source calls a field, so that messages can do the same."""
+        if isinstance(value, Box) and not self.source.is_library:
+            for member, buffer in value._buffers().items():
+                if buffer not in self.builder.spellings:
+                    self.builder.spellings[buffer] = self.spelling(node) + member
+        return value
+
+    def spelling(self, node: ast.expr) -> str:
+        match node:
+            case ast.Subscript(slice=ast.Name(id=name)) if isinstance(key := self.names.get(name), int | str):
+                return f"{self.spelling(node.value)}[{key!r}]"
+        return ast.unparse(node)
 
     def _evaluate(self, node: ast.expr) -> Any:
         match node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -181,6 +182,11 @@ def _builtin_extremum(builtin: Callable[..., Any], op: str) -> Callable[..., Any
     return extremum
 
 
+def _breakpoint(*args: Any, **options: Any) -> None:
+    if os.environ.get("PYTHONBREAKPOINT") != "0":
+        current().mark(is_breakpoint=True)
+
+
 BUILTINS: dict[Any, Callable[..., Any]] = {
     **{builtin: _conversion(builtin) for builtin in (int, float, bool)},
     builtins.min: _builtin_extremum(builtins.min, "min"),
@@ -188,6 +194,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     any: _quantifier(any, "or"),
     all: _quantifier(all, "and"),
     print: text.print_values,
+    breakpoint: _breakpoint,
     str: lambda x="", *codec: text.describe(x) if is_run_time(x) else str(x, *codec),
 }
 """What a kernel calls in place of the builtins that cannot take run-time values."""

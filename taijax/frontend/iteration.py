@@ -10,6 +10,7 @@ from taijax.errors import TaichiSyntaxError, TaichiTypeError
 from taijax.frontend.expr import Expr
 from taijax.frontend.matrix import Matrix
 from taijax.frontend.operand import Operand
+from taijax.ir import nodes as ir
 
 
 class Box:
@@ -17,6 +18,10 @@ class Box:
 
     def _box(self) -> list[tuple[Any, Any]]:
         raise NotImplementedError
+
+    def _buffers(self) -> dict[str, ir.Buffer]:
+        """Those of a field, each by what follows the field's name in its own."""
+        return {}
 
 
 class ndrange(Box):

@@ -94,6 +94,11 @@ class Source:
         return tree
 
     @property
+    def statements(self) -> list[ast.stmt]:
+        """Those of the body, after its docstring."""
+        return self.tree.body[ast.get_docstring(self.tree, clean=False) is not None :]
+
+    @property
     def is_quadrants(self) -> bool:
         """Its file was written for Quadrants, which has a few conventions of its own."""
         return "quadrants" in self._file.imports

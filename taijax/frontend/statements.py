@@ -12,6 +12,7 @@ from taijax.frontend.arrays import ArrayParameter, BufferView
 from taijax.frontend.builder import Builder
 from taijax.frontend.expr import Expr, declare, lower
 from taijax.frontend.expressions import OPERATORS, Evaluator
+from taijax.frontend.frames import Frame
 from taijax.frontend.iteration import Box, grouped, ndrange
 from taijax.frontend.matrix import Matrix
 from taijax.frontend.source import Source
@@ -31,22 +32,31 @@ Exit = ast.Break | ast.Continue | ast.Return | None
 class Translator(Evaluator):
     def __init__(self, builder: Builder, source: Source, caller: Span | None = None) -> None:
         super().__init__(builder, source, caller)
-        self.entry_block = builder.block
+        self.entry_block, self.calling_frame = builder.block, builder.frame
         self.loop: ir.For | ir.While | ast.While | ir.Block | None = None
         """The innermost loop. An unrolled one is known by the block that it is unrolled into."""
         self.result: Any = None
 
     def run(self) -> Exit:
         """Translate the function's body. What it returns is left in `result`."""
-        return self.block(self.source.tree.body)
+        with self.builder.setting(frame=self.calling_frame):
+            return self.block(self.source.statements)
 
     def block(self, statements: list[ast.stmt]) -> Exit:
         with self.scope():
             for statement in statements:
                 with self.at(statement):
+                    if not isinstance(statement, ast.While):  # That is marked before each test.
+                        self.mark()
                     if early := self.statement(statement):
                         return early
         return None
+
+    def mark(self) -> None:
+        builder = self.builder
+        if not self.source.is_library:
+            builder.frame = Frame(self.source, builder.span, self.names.maps, builder.follow, self.calling_frame)
+            builder.mark()
 
     def nested(self, statements: list[ast.stmt], into: ir.Block) -> ir.Block:
         with self.builder.setting(block=into):
@@ -198,6 +208,7 @@ class Translator(Evaluator):
         test: ir.Block = []
         body: ir.Block = []
         with self.builder.setting(block=test), self.scope():
+            self.mark()
             condition = self.condition(node.test, self.value(node.test))
         with self.builder.setting(block=body):
             self.loop_body(node, node.body)

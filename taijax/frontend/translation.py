@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from taijax.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
@@ -13,7 +13,9 @@ from taijax.frontend.statements import Translator
 from taijax.frontend.struct import Struct, convert, is_same_type
 from taijax.frontend.variables import unpack
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import walk
 from taijax.ir.detaching import detached
+from taijax.ir.editing import only
 from taijax.ir.verify import verify
 from taijax.types.annotations import Result
 from taijax.types.compound import StructType
@@ -24,10 +26,11 @@ class Translation:
     kernel: ir.Kernel
     is_random: bool
     """It takes a seed and a count of launches after the arguments that were received."""
+    has_breakpoint: bool
 
 
 def translate(
-    source: Source, receive: Callable[[Builder], Mapping[str, Any]], result: Result, options: Options
+    source: Source, receive: Callable[[Builder], Mapping[str, Any]], result: Result, options: Options, keeps_lines: bool
 ) -> Translation:
     """`receive` gives what each parameter stands for, and may emit IR to do so."""
     builder = Builder(source.span(source.tree), options)
@@ -44,9 +47,16 @@ def translate(
         with translator.at(returned or source.tree):
             results = _scalars(as_result(translator.result, result))
     arguments = (*builder.arguments, *builder.seed)
-    kernel = ir.Kernel(source.name, arguments, tuple(builder.buffers), builder.body, tuple(results))
+    statements = list(walk(builder.body))
+    body = only({s for s in statements if not isinstance(s, ir.Line)}, builder.body)
+    spellings = {buffer: builder.spellings[buffer] for buffer in builder.buffers if buffer in builder.spellings}
+    kernel = ir.Kernel(source.name, arguments, tuple(builder.buffers), body, tuple(results), spellings=spellings)
     verify(kernel)
-    return Translation(detached(kernel, builder.stops), is_random=bool(builder.seed))
+    has_breakpoint = any(isinstance(s, ir.Line) and s.is_breakpoint for s in statements)
+    annotated = replace(kernel, body=builder.body) if keeps_lines or has_breakpoint else None  # It keeps fields alive.
+    return Translation(
+        replace(detached(kernel, builder.stops), annotated=annotated), bool(builder.seed), has_breakpoint
+    )
 
 
 def as_result(value: Any, kind: Result) -> Any:

@@ -6,9 +6,9 @@ Casts are explicit, so no backend promotes a type. A value is visible in the res
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from taijax.errors import Span
 from taijax.ir.printf import Format
@@ -267,6 +267,15 @@ class Fail(Statement):
 
 
 @dataclass(frozen=True, eq=False)
+class Line(Statement):
+    """A statement of the source starts here. It does nothing, and stands only in an `annotated` kernel."""
+
+    frame: Any
+    """The frontend's account of the names in scope."""
+    is_breakpoint: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Kernel:
     name: str
     arguments: tuple[Argument, ...]
@@ -280,6 +289,13 @@ class Kernel:
     """Each product is rounded as it is written, so that a derivative which recomputes it takes the same branches."""
     fresh: tuple[Buffer, ...] = ()
     """Buffers that it fills, and that are still all zeros, so a backend need not pass them in."""
+    spellings: Mapping[Buffer, str] = field(default_factory=dict)
+    """What the source first calls each field."""
+    annotated: Kernel | None = None
+    """The same with its `Line`s, if someone may step through it."""
+
+    def name_of(self, root: Root) -> str:
+        return self.spellings.get(root, root.name) if isinstance(root, Buffer) else root.name
 
 
 Access: TypeAlias = Load | Store | Atomic

@@ -9,7 +9,15 @@ from taijax.ir import nodes as ir
 
 def show(kernel: ir.Kernel) -> str:
     """Kernels that show the same differ only in their spans and in which buffers they use."""
-    printer = _Printer()
+    return _shown(kernel, _Printer())
+
+
+def listing(kernel: ir.Kernel) -> str:
+    """For people: fields have the source's names, and its lines stand above what they became."""
+    return _shown(kernel, _Lister(kernel))
+
+
+def _shown(kernel: ir.Kernel, printer: _Printer) -> str:
     inputs = [f"{printer.name(argument)}: {argument.type}" for argument in kernel.arguments]
     inputs += [f"{printer.name(buffer)}: {buffer.type} from {buffer.offset}" for buffer in kernel.buffers]
     lines = [f"kernel {kernel.name}({', '.join(inputs)}):"]
@@ -26,7 +34,10 @@ class _Printer:
     def name(self, node: ir.Value | ir.Root) -> str:
         if isinstance(node, ir.Const):
             return f"{node.type}({node.value})"
-        return f"{getattr(node, 'name', '')}%{self.numbers.setdefault(node, len(self.numbers))}"
+        return f"{self.stem(node)}%{self.numbers.setdefault(node, len(self.numbers))}"
+
+    def stem(self, node: ir.Value | ir.Root) -> str:
+        return getattr(node, "name", "")
 
     def names(self, values: Iterable[ir.Value]) -> str:
         return ", ".join(map(self.name, values))
@@ -96,3 +107,18 @@ class _Printer:
                 condition = f" if {self.name(s.expected)}" if s.expected else ""
                 return f"atomic {s.op} {self.place(s.place)}, {self.name(s.operand)}{condition}"
         raise TypeError(s)
+
+
+class _Lister(_Printer):
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__()
+        self.kernel, self.last_comment = kernel, ""
+
+    def stem(self, node: ir.Value | ir.Root) -> str:
+        return self.kernel.name_of(node) if isinstance(node, ir.Buffer) else super().stem(node)
+
+    def statement(self, s: ir.Statement) -> Iterator[str | ir.Block]:
+        if (comment := f"# {s.span.function}:{s.span.line}: {s.span.text.strip()}") != self.last_comment:
+            self.last_comment = comment
+            yield comment
+        yield from super().statement(s)

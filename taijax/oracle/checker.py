@@ -33,7 +33,7 @@ from taijax.oracle.screening import Screen
 from taijax.refinterp.derivatives import Graph, graph_of
 from taijax.refinterp.interpreter import run
 from taijax.runtime import program
-from taijax.runtime.backend import Derivatives, Launch, Memories
+from taijax.runtime.backend import Derivatives, Launch, Memories, Observer
 
 T = TypeVar("T")
 
@@ -64,9 +64,7 @@ def contents(memory: Memories) -> list[NDArray[Any]]:
     return [x.copy() if isinstance(x, np.ndarray) else x.to_numpy() for x in memory]
 
 
-class Checker:
-    """An observer of the runtime."""
-
+class Checker(Observer):
     def __init__(self, report: Report, budget: float, journal: Journaling, can_screen: bool) -> None:
         self.report, self.budget, self.journal = report, budget, journal
         self.steps, self.suspicions, self.tried_whole = Counter[str](), Counter[str](), set[object]()

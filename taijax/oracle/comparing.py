@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -41,21 +40,13 @@ def difference_in(kernel: ir.Kernel, bounds: Bounds, found: NDArray[Any], suffix
     mentions = [s for s in accesses(kernel.body) if s.place.root is buffer]
     writer = list(bounds.writers)[bounds.written_by[key]]
     span = (writer or mentions[0]).span if mentions else None
-    place = _name(buffer, span) + suffix
+    place = kernel.name_of(buffer) + suffix
     index = ", ".join(str(at + start) for at, start in zip(position, buffer.offset)) or None
     scalar = f"{place}[{index}]" + (f"[{', '.join(map(str, component))}]" if component else "")
     allowed = bounds.low[key], bounds.high[key]
     cause = _sentence(scalar, found[key], *allowed) + ("" if writer or suffix else ", as nothing stores there")
     cause += f"; in all, {count:,} of its scalars differ" if (count := np.count_nonzero(wrong)) > 1 else ""
     return Difference(cause, span, place, (*position, *component), found.item(key), tuple(x.item() for x in allowed))
-
-
-def _name(buffer: ir.Buffer, span: Span | None) -> str:
-    """As the access spells it. A buffer has a name of its own only if it is an argument, or was given one."""
-    spelled = span and re.search(r"([\w.]+)\[", span.text[span.start : span.end])
-    member = buffer.name.rpartition(".")[2]
-    is_member = span and member != "field" and re.search(rf"\]\.{re.escape(member)}\b", span.text)
-    return spelled[1] + f".{member}" * bool(is_member) if spelled else buffer.name
 
 
 def _sentence(scalar: str, found: Any, low: Any, high: Any) -> str:

@@ -28,9 +28,9 @@ class Decomposition(ir.Routine):
         middle, spread = [(low + high) / 2 for low, high in bounds], sum(high - low for low, high in bounds)
         if not math.isfinite(spread):
             return {factor: [ANY_FLOAT] * factor.type.size for factor in self.factors}
-        interpreter = Interpreter({})
+        interpreter = Interpreter(ir.Kernel(self.name, (), (), self.body, ()), ())
         interpreter.values.update([(self.operand, middle), *((factor, []) for factor in self.factors)])
-        interpreter.block(self.body)
+        interpreter.launch(())
         allowed = {}
         for factor, is_orthogonal in zip(self.factors, ORTHOGONAL[self.name]):
             accuracy = math.sqrt(floats(factor.type.dtype).epsilon)

@@ -18,17 +18,17 @@ from numpy.typing import NDArray
 
 from taijax.errors import Span, UndefinedBehaviour
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import effects, used_values, walk
+from taijax.ir.analysis import effects, walk
 from taijax.ir.ops import OPS
-from taijax.limits import deeper_stack
 from taijax.oracle import ranges
 from taijax.oracle.decompositions import Decomposition
 from taijax.oracle.memory import Bounds, Key
 from taijax.oracle.ranges import Range, anything, ends, hull
 from taijax.oracle.sampling import Start, Walk
-from taijax.refinterp.arithmetic import Undefined
 from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
+from taijax.refinterp.mistakes import Undefined
 from taijax.refinterp.races import Races
+from taijax.refinterp.racing import Race, hazards_of
 
 BRANCH, ADDRESS = "a branch or a loop on a value that may vary", "an index that may vary"
 ORDER, TOO_LONG = "atomics whose order shows", "more trips than the budget allows"
@@ -44,7 +44,7 @@ class _Parallel:
 
     loop: ir.For
     written: frozenset[ir.Root]
-    races: Races = field(default_factory=Races)
+    races: Races
     masses: dict[Any, float] = field(default_factory=dict)
     """For each float that atomics add to, the sum of the magnitudes so far."""
 
@@ -57,8 +57,7 @@ def replayed(
     while True:
         replay = Replay(kernel, arrays, budget, start, contended)
         try:
-            with deeper_stack():
-                replay.results = replay.launch(kernel, arguments)
+            replay.results = replay.launch(arguments)
         except _Contention as contention:
             contended.add(contention.args)
         else:
@@ -76,8 +75,8 @@ class Replay(Interpreter):
         start: Start,
         contended: set[tuple[ir.For, ir.Root]],
     ) -> None:
-        super().__init__(dict(zip(kernel.buffers, arrays)))
-        self.kernel, self.start, self.contended = kernel, start, contended
+        super().__init__(kernel, arrays)
+        self.start, self.contended, self.hazards = start, contended, hazards_of(kernel)
         written = effects(kernel.body).writes
         self.bounds = {buffer: Bounds(buffer, array, buffer in written) for buffer, array in self.arrays.items()}
         self.results: Components = []
@@ -100,7 +99,6 @@ class Replay(Interpreter):
         self.volatile: frozenset[ir.Root] = frozenset()
         """What is written by the trips that run once for all."""
         self.parallel: _Parallel | None = None
-        self.statement: Any = None
         self.writes = cache(lambda s: frozenset(effects([s]).writes))
         self.atomics = cache(self._atomics)
 
@@ -117,16 +115,7 @@ class Replay(Interpreter):
 
     def block(self, block: ir.Block) -> Jump:
         self.steps += len(block)
-        for s in block:
-            self.statement = s
-            try:
-                if isinstance(s, ir.Instruction):
-                    self.values[s] = self.compute(s)
-                elif jump := self.execute(s):
-                    return jump
-            except Undefined as undefined:
-                self.survive(undefined, s)
-        return None
+        return Interpreter.block(self, block)
 
     def survive(self, undefined: Undefined, s: ir.Statement) -> None:
         if isinstance(s, ir.Instruction):
@@ -219,7 +208,7 @@ class Replay(Interpreter):
         box = [range(ends(begin)[0], ends(end)[1]) for begin, end in bounds]
         walk, first_step, jump = Walk(box, self.start if s.parallel else 0), self.steps, None
         if s.parallel:
-            self.parallel = _Parallel(s, self.writes(s))
+            self.parallel = _Parallel(s, self.writes(s), Races(self.hazards.of(s)[1]))
         self.loops.append(s)
         if any(type(bound) is Range for pair in bounds for bound in pair):
             self.doubt(BRANCH, s)
@@ -229,9 +218,7 @@ class Replay(Interpreter):
                     self.doubt(TOO_LONG, s)
                     self.skipped_steps += (self.steps - first_step) * walk.left / max(1, walk.taken)
                     break
-                point = self.enter(s, walk.step())
-                if s.parallel and self.parallel:
-                    self.parallel.races.iteration = point
+                self.enter(s, walk.step())
                 jump = self.trip(s.body)
         for rest in () if jump else walk.rest():
             with self.once_for_all(s):
@@ -242,11 +229,11 @@ class Replay(Interpreter):
             self.parallel = None
         return jump
 
-    def enter(self, s: ir.For, point: tuple[Any, ...]) -> tuple[Any, ...]:
+    def enter(self, s: ir.For, point: tuple[Any, ...]) -> None:
         self.steps += 1
-        for index, at in zip(s.indices, point):
-            self.values[index] = [at]
-        return point
+        super().enter(s, point)
+        if s.parallel and self.parallel:
+            self.parallel.races.start(point)
 
     @contextmanager
     def once_for_all(self, s: ir.For | ir.While) -> Iterator[None]:
@@ -272,15 +259,11 @@ class Replay(Interpreter):
             return [reduce(hull, self.values[s.tensor])]
         return super().compute(s)
 
-    @cached_property
-    def used(self) -> set[ir.Value]:
-        return used_values(self.kernel)
-
     def _atomics(self, loop: ir.For, root: ir.Root) -> tuple[bool, bool]:
         """Whether the order of a loop's atomics on a root shows in their results, and in what they leave."""
         some = [s for s in walk(loop.body) if isinstance(s, ir.Atomic) and s.place.root is root]
         ops = {s.op for s in some}
-        return any(s in self.used for s in some), len(ops) > 1 or "exchange" in ops
+        return any(s in self.hazards.used for s in some), len(ops) > 1 or "exchange" in ops
 
     def atomic(self, s: ir.Atomic) -> Components:
         root, keys, parallel = s.place.root, self.keys(s.place), self.parallel
@@ -295,7 +278,8 @@ class Replay(Interpreter):
         else:
             new = self.updated(s, old, operand)
         if parallel and root in parallel.written:
-            is_shared = not keys or self.is_in_doubt or sum(parallel.races.note(s, (root, key)) for key in keys)
+            is_shared = not keys or self.is_in_doubt or any(parallel.races.is_shared((root, key)) for key in keys)
+            self.note(root, keys or [], old, new)
             shows_in_result, shows_in_target = self.atomics(parallel.loop, root)
             if (parallel.loop, root) in self.contended:
                 self.doubt(ORDER, s)
@@ -342,22 +326,25 @@ class Replay(Interpreter):
             return self.values[root]
         if not (keys := self.keys(place)):
             return [anything(place.type.dtype)] * place.type.size
+        found = self.read(root, keys)
         if is_shared:
-            self.note(root, keys, itertools.repeat(None))
+            self.note(root, keys, found, found)
         if isinstance(root, ir.Buffer) and self.bounds[root].low is not self.bounds[root].high:
             self.bounds[root].loaded.update(keys)
-        return self.read(root, keys)
+        return found
 
     def store(self, place: ir.Place, value: Components, position: Position = ()) -> None:
         keys = self.keys(place)
         if keys and self.parallel and place.root in self.parallel.written:
-            self.note(place.root, keys, iter(value))
+            self.note(place.root, keys, self.read(place.root, keys), value)
         self.write(place, keys, value)
 
-    def note(self, root: ir.Root, keys: list[Key], values: Iterator[Any]) -> None:
+    def note(self, root: ir.Root, keys: list[Key], old: Components, new: Components) -> None:
         if self.parallel and not self.is_in_doubt:
-            for key, value in zip(keys, values):
-                self.parallel.races.note(self.statement, (root, key), value)
+            for k, key in enumerate(keys):
+                if self.hazards.matters(self.statement, k):
+                    if pair := self.parallel.races.note(self.statement, (root, key), old[k], new[k]):
+                        raise Race(self, key[:-1], key[-1], pair)
 
     def write(self, place: ir.Place, keys: list[Key] | None, value: Components) -> None:
         root = place.root

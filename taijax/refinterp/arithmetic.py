@@ -15,17 +15,10 @@ from functools import cache, partial
 from typing import Any
 
 from taijax.ir.nodes import Scalar
+from taijax.refinterp.mistakes import Undefined, written
 from taijax.types.scalar import SCALAR_TYPES, ScalarType, f64, u1
 
 _FORMATS = {dtype: struct.Struct(dtype.numpy.char) for dtype in SCALAR_TYPES}
-
-
-class Undefined(Exception):
-    """The program did something that has no meaning. `rule` is an id of the spec."""
-
-    def __init__(self, rule: str, cause: str) -> None:
-        super().__init__(cause)
-        self.rule = rule
 
 
 def evaluate(op: str, result: ScalarType, source: ScalarType, *operands: Scalar) -> Scalar:
@@ -63,7 +56,7 @@ def cast(value: Scalar, source: ScalarType, target: ScalarType) -> Scalar:
         return int(value != 0)
     if source.is_float and not target.is_float:
         if not (math.isfinite(value) and target.lowest <= int(value) <= target.highest):
-            raise Undefined("op.cast-range", f"{value} does not fit in {target}")
+            raise Undefined("op.cast-range", f"{written([value], source)} does not fit in {target}")
         return int(value)
     if isinstance(value, int) and target.is_float and target is not f64:
         return fit(_round_to_odd(value), target)
@@ -120,14 +113,14 @@ def _nearest_magnitude(x: float) -> int:
 # Ops that depend on their operands' type.
 
 
-def _divisor(y: Scalar) -> Scalar:
+def _divisor(x: Scalar, y: Scalar) -> Scalar:
     if y == 0:
-        raise Undefined("op.zero-divisor", "integer division by zero")
+        raise Undefined("op.zero-divisor", f"integer division by zero, with dividend {x}")
     return y
 
 
 def floordiv(dtype: ScalarType, x: Scalar, y: Scalar) -> Scalar:
-    return floor(fit(divide(x, y), dtype)) if dtype.is_float else x // _divisor(y)
+    return floor(fit(divide(x, y), dtype)) if dtype.is_float else x // _divisor(x, y)
 
 
 def mod(dtype: ScalarType, x: Scalar, y: Scalar) -> Scalar:
@@ -135,7 +128,7 @@ def mod(dtype: ScalarType, x: Scalar, y: Scalar) -> Scalar:
 
 
 def raw_div(x: Scalar, y: Scalar) -> Scalar:
-    quotient = abs(x) // abs(_divisor(y))
+    quotient = abs(x) // abs(_divisor(x, y))
     return quotient if (x < 0) == (y < 0) else -quotient
 
 

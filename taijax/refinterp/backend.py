@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +12,8 @@ from taijax.errors import NotBuiltError, Span
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
 from taijax.refinterp.derivatives import ReferenceDerivatives
-from taijax.refinterp.interpreter import run, view
+from taijax.refinterp.interpreter import view
+from taijax.refinterp.racing import RaceFinder
 from taijax.types.compound import Type
 
 Built: TypeAlias = Callable[[Sequence[ir.Scalar], Sequence[NDArray[Any]]], list[ir.Scalar]]
@@ -75,7 +75,7 @@ class ArrayBackend:
 
 class ReferenceBackend(ArrayBackend):
     def build(self, kernel: ir.Kernel) -> Built:
-        return partial(run, kernel)
+        return lambda arguments, arrays: RaceFinder(kernel, arrays).launch(arguments)
 
     def explain(self, kernel: ir.Kernel, memory: object) -> list[tuple[Span, str]]:
         return [

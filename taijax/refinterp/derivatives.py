@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
-from taijax.limits import deeper_stack
 from taijax.refinterp.arithmetic import evaluate, fit
 from taijax.refinterp.calculus import SLOPES, chained
-from taijax.refinterp.interpreter import Components, Interpreter, Position, run, view
+from taijax.refinterp.interpreter import Components, Interpreter, Position, view
+from taijax.refinterp.racing import RaceFinder
 from taijax.types.scalar import ScalarType, f64
 
 Address: TypeAlias = tuple[ir.Buffer, Position, int]
@@ -43,14 +43,18 @@ class Graph:
     def __init__(self) -> None:
         self.edges: list[list[tuple[int, float]]] = []
         """For each node, those that it is computed from, with the slopes."""
+        self.origins: list[ir.Statement] = []
+        """For each node, the statement that computed it."""
         self.inputs: dict[Address, int] = {}
         self.outputs: dict[Address, int | None] = {}
 
-    def add(self, edges: list[tuple[int, float]]) -> int:
+    def add(self, edges: list[tuple[int, float]], origin: ir.Statement) -> int:
+        self.origins.append(origin)
         self.edges.append(edges)
         return len(self.edges) - 1
 
-    def push(self, tangents: dict[ir.Buffer, NDArray[Any]]) -> None:
+    def push(self, tangents: dict[ir.Buffer, NDArray[Any]]) -> list[float]:
+        """Gives the tangent of each node."""
         flow = [0.0] * len(self.edges)
         for address, node in self.inputs.items():
             flow[node] = _scalar(tangents, address).item()
@@ -58,9 +62,10 @@ class Graph:
             flow[node] += sum(chained(flow[source], slope) for source, slope in edges)
         for address, last in self.outputs.items():
             _scalar(tangents, address)[...] = 0 if last is None else fit(flow[last], address[0].type.dtype)
+        return flow
 
-    def pull(self, adjoints: dict[ir.Buffer, NDArray[Any]]) -> None:
-        """A node that leads to no output with an adjoint is passed over, whatever its slopes."""
+    def pull(self, adjoints: dict[ir.Buffer, NDArray[Any]]) -> dict[int, float]:
+        """Gives the adjoints of nodes. One that leads to no output with an adjoint has none, whatever its slopes."""
         flow: dict[int, float] = defaultdict(float)
         for address, last in self.outputs.items():
             if last is not None and (arriving := _scalar(adjoints, address).item()):
@@ -72,6 +77,7 @@ class Graph:
         for address, node in self.inputs.items():
             adjoint = _scalar(adjoints, address)
             adjoint[...] = fit(adjoint.item() + flow[node], address[0].type.dtype)
+        return flow
 
 
 def _scalar(arrays: dict[ir.Buffer, NDArray[Any]], address: Address) -> NDArray[Any]:
@@ -80,15 +86,15 @@ def _scalar(arrays: dict[ir.Buffer, NDArray[Any]], address: Address) -> NDArray[
     return view(arrays[buffer], position + np.unravel_index(number, buffer.type.shape))
 
 
-class _Follower(Interpreter):
+class Follower(Interpreter):
     """Goes through a launch to build its graph, and changes nothing.
 
     If the launch `has_run`, its stores are already in the arrays.
     """
 
-    def __init__(self, arrays: dict[ir.Buffer, NDArray[Any]], active: Collection[ir.Buffer], has_run: bool) -> None:
-        super().__init__(arrays)
-        self.active, self.has_run, self.graph = active, has_run, Graph()
+    def __init__(self, kernel: ir.Kernel, arrays: Arrays, active: Collection[ir.Buffer], has_run: bool) -> None:
+        super().__init__(kernel, arrays)
+        self.active, self.has_run, self.graph = set(active), has_run, Graph()
         self.stored: dict[Address, ir.Scalar] = {}
 
     def say(self, s: ir.Print | ir.Fail) -> None:
@@ -106,7 +112,7 @@ class _Follower(Interpreter):
         value = evaluate(op, f64, f64, *operands) if is_wide else evaluate(op, result, source, *operands)
         slopes = zip(operands, SLOPES[op](value, *operands))
         edges = [(x.node, slope) for x, slope in slopes if isinstance(x, _Tracked) and slope is not None]
-        return _tracked(value, self.graph.add(edges), is_wide)
+        return _tracked(value, self.graph.add(edges, self.statement), is_wide)
 
     def compute(self, s: ir.Instruction) -> Components:
         found = super().compute(s)
@@ -133,7 +139,7 @@ class _Follower(Interpreter):
         if address[0] not in self.active:
             return value
         if address not in graph.outputs and address not in graph.inputs:
-            graph.inputs[address] = graph.add([])
+            graph.inputs[address] = graph.add([], self.statement)
         node = graph.outputs[address] if address in graph.outputs else graph.inputs[address]
         return value if node is None else _tracked(value, node)
 
@@ -148,12 +154,11 @@ class _Follower(Interpreter):
         return None
 
 
-@deeper_stack()
 def graph_of(
     kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Arrays, active: Collection[ir.Buffer], has_run: bool
 ) -> Graph:
-    follower = _Follower(dict(zip(kernel.buffers, arrays)), set(active), has_run)
-    follower.launch(kernel, arguments)
+    follower = Follower(kernel, arrays, active, has_run)
+    follower.launch(arguments)
     return follower.graph
 
 
@@ -171,7 +176,7 @@ class ReferenceDerivatives:
 
     def launch(self, arguments: Sequence[ir.Scalar], memory: Any) -> tuple[list[ir.Scalar], Graph]:
         graph = self._graph(arguments, memory, has_run=False)
-        return run(self.kernel, arguments, self.arrays(memory)), graph
+        return RaceFinder(self.kernel, self.arrays(memory)).launch(arguments), graph
 
     def push(self, record: Graph | None, arguments: Sequence[ir.Scalar], memory: Any, tangents: Any) -> None:
         (record or self._graph(arguments, memory, has_run=True)).push(dict(zip(self.active, self.arrays(tangents))))

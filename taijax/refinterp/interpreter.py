@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from taijax.errors import TaichiAssertionError, UndefinedBehaviour
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import defined, walk
 from taijax.limits import deeper_stack, too_deep
-from taijax.refinterp.arithmetic import Undefined, operation
+from taijax.refinterp.arithmetic import operation
+from taijax.refinterp.mistakes import KINDS, Undefined, outside
 from taijax.types.scalar import ScalarType
 
 Components: TypeAlias = list[Any]
@@ -27,10 +29,9 @@ Jump: TypeAlias = ir.Break | ir.Continue | ir.Return | None
 _FRAMES_PER_CALL = 2000  # Of Python's own, for the blocks and loops between one call and the next.
 
 
-@deeper_stack()
 def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDArray[Any]]) -> list[ir.Scalar]:
     """Launch a kernel. Each array has its buffer's shape followed by the element's, and is changed in place."""
-    return Interpreter(dict(zip(kernel.buffers, arrays))).launch(kernel, arguments)
+    return Interpreter(kernel, arrays).launch(arguments)
 
 
 class _Values(dict[ir.Value | ir.Var, Components]):
@@ -45,18 +46,20 @@ class _Values(dict[ir.Value | ir.Var, Components]):
 class Interpreter:
     operation: Callable[[str, ScalarType, ScalarType], Callable[..., ir.Scalar]] = staticmethod(operation)
 
-    def __init__(self, arrays: dict[ir.Buffer, NDArray[Any]]) -> None:
-        self.arrays = arrays
+    def __init__(self, kernel: ir.Kernel, arrays: Sequence[NDArray[Any]]) -> None:
+        self.kernel, self.arrays = kernel, dict(zip(kernel.buffers, arrays))
         self.values = _Values()
+        self.statement: Any = None
         self.loops: list[ir.For] = []
         self.routines: dict[str, ir.Routine] = {}
         self.owned: dict[ir.Routine, list[ir.Value | ir.Var]] = {}
         self.depth = 0
 
-    def launch(self, kernel: ir.Kernel, arguments: Sequence[ir.Scalar]) -> list[ir.Scalar]:
-        self.values.update((name, [value]) for name, value in zip(kernel.arguments, arguments))
-        self.block(kernel.body)
-        return self.scalars(kernel.results)
+    def launch(self, arguments: Sequence[ir.Scalar]) -> list[ir.Scalar]:
+        self.values.update((name, [value]) for name, value in zip(self.kernel.arguments, arguments))
+        with deeper_stack():
+            self.block(self.kernel.body)
+        return self.scalars(self.kernel.results)
 
     def spread(self, value: ir.Value, size: int) -> Components:
         """A scalar goes with every component."""
@@ -70,17 +73,24 @@ class Interpreter:
     def block(self, block: ir.Block) -> Jump:
         """Run statements until one jumps."""
         for statement in block:
+            self.statement = statement
             try:
                 if isinstance(statement, ir.Instruction):
                     self.values[statement] = self.compute(statement)
                 elif jump := self.execute(statement):
                     return jump
             except Undefined as undefined:
-                raise self.blamed(undefined, statement) from None
+                self.survive(undefined, statement)
         return None
 
+    def survive(self, undefined: Undefined, s: ir.Statement) -> None:
+        """If a subclass returns from this, the launch goes on."""
+        raise self.blamed(undefined, s) from None
+
     def blamed(self, undefined: Undefined, s: ir.Statement) -> UndefinedBehaviour:
-        return UndefinedBehaviour(f"{undefined}{self.iteration()} [{undefined.rule}]", s.span)
+        kind = KINDS[undefined.rule]
+        error = UndefinedBehaviour(f"{kind.name}: {undefined}{self.in_iteration()} [{undefined.rule}]", s.span)
+        return error.explained(kind.name, [*undefined.details, f"hint: {undefined.hint or kind.hint}"])
 
     def execute(self, s: ir.Statement) -> Jump:
         match s:
@@ -117,13 +127,19 @@ class Interpreter:
         return bool(self.values[loop.condition][0])
 
     def iterate(self, loop: ir.For) -> Jump:
-        """Index order is one of the orders that a parallel loop allows [par.order]."""
-        for point in _points([range(*self.scalars(pair)) for pair in loop.bounds]):
-            for axis, index in enumerate(loop.indices):
-                self.values[index] = [point[axis]]
+        for point in self.order(loop, [range(*self.scalars(pair)) for pair in loop.bounds]):
+            self.enter(loop, point)
             if (jump := self.block(loop.body)) and not isinstance(jump, ir.Continue):
                 return _beyond_loop(jump)
         return None
+
+    def order(self, loop: ir.For, box: list[range]) -> Iterable[tuple[int, ...]]:
+        """Index order is one of those that a parallel loop allows [par.order]."""
+        return _points(box)
+
+    def enter(self, loop: ir.For, point: tuple[Any, ...]) -> None:
+        for index, at in zip(loop.indices, point):
+            self.values[index] = [at]
 
     def recurse(self, routine: ir.Routine, limit: int) -> None:
         if self.depth == limit:
@@ -145,7 +161,10 @@ class Interpreter:
 
     def iteration(self) -> str:
         indices = [f"{index.name} = {self.values[index][0]}" for loop in self.loops for index in loop.indices]
-        return f", in iteration {', '.join(dict.fromkeys(indices))}" if indices else ""
+        return ", ".join(dict.fromkeys(indices))
+
+    def in_iteration(self) -> str:
+        return (iteration := self.iteration()) and f", in iteration {iteration}"
 
     # Instructions
 
@@ -225,7 +244,8 @@ class Interpreter:
             for axis, index in enumerate(place.index):
                 at = self.values[index][0] - root.offset[axis]
                 if not 0 <= at < shape[axis]:
-                    raise _outside(root, self.scalars(place.index), shape)
+                    indices = self.scalars(place.index)
+                    raise outside(self.kernel.name_of(root), indices, shape[: len(indices)], root.offset)
                 position += (at,)
         return position
 
@@ -239,15 +259,19 @@ class Interpreter:
             number = number * shape[axis] + at
         return number
 
+    def spelled(self, root: ir.Root, position: Position, number: int | None = None) -> str:
+        """A local or an element, or one of its components, as the source would name it."""
+        text = self.kernel.name_of(root)
+        if isinstance(root, ir.Buffer):
+            text += f"[{', '.join(str(at + start) for at, start in zip(position, root.offset)) or None}]"
+        if root.type.shape and number is not None:
+            text += f"[{', '.join(map(str, np.unravel_index(number, root.type.shape)))}]"
+        return text
+
 
 def view(array: NDArray[Any], index: Any) -> NDArray[Any]:
     """Even of one scalar."""
     return array[(*index, ...)]
-
-
-def _outside(buffer: ir.Buffer, index: Sequence[int], shape: tuple[int, ...]) -> Undefined:
-    offset = f" from offset {buffer.offset}" if any(buffer.offset) else ""
-    return Undefined("mem.bounds", f"index {tuple(index)} is outside shape {shape[: len(index)]}{offset}")
 
 
 def _beyond_loop(jump: Jump) -> Jump:

@@ -2,44 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from typing import Any, NamedTuple
 
 from taijax.ir import nodes as ir
-from taijax.refinterp.arithmetic import Undefined
 
-_VERBS = {ir.Load: "reads", ir.Store: "stores to", ir.Atomic: "updates"}
-_CONFLICTS = {ir.Load: (ir.Store, ir.Atomic), ir.Store: (ir.Load, ir.Atomic, ir.Store), ir.Atomic: (ir.Load, ir.Store)}
+_MOST_LOCKS, _MOST_KEPT = 4, 8
+
+Iteration = tuple[int, ...]
 
 
-class _Access(NamedTuple):
-    iteration: tuple[int, ...]
+class Access(NamedTuple):
+    iteration: Iteration
     statement: ir.Access
-    value: Any
+    old: Any
+    new: Any
+    locks: tuple[tuple[Hashable, Any], ...]
+    """The scalars that its iteration has taken and not given back, each with the value that says it is free."""
+
+    @property
+    def changes(self) -> bool:
+        return _differ(self.old, self.new)
+
+    def conflicts_with(self, other: Access) -> bool:
+        kinds = {type(self.statement), type(other.statement)}
+        if kinds == {ir.Store}:
+            is_conflict = _differ(self.new, other.new)
+        else:
+            is_conflict = len(kinds) > 1 and (self.changes or other.changes or _differ(self.old, other.new))
+        return is_conflict and not any(lock in other.locks for lock in self.locks)
+
+    def stands_for(self, other: Access) -> bool:
+        """What would conflict with the other one does with this one too, but for the values of stores."""
+        is_alike = type(self.statement) is type(other.statement) and self.changes >= other.changes
+        return is_alike and all(lock in other.locks for lock in self.locks)
 
 
 class Races:
-    """An iteration ends before the next starts, so the first access of each kind to a scalar stands for all."""
+    """An iteration ends before the next starts, so the first few accesses to a scalar stand for all."""
 
-    def __init__(self) -> None:
-        self.iteration: tuple[int, ...] = ()
-        self._first: dict[type, dict[Hashable, _Access]] = {kind: {} for kind in _VERBS}
+    def __init__(self, claims: Container[ir.Statement] = ()) -> None:
+        self.claims = claims
+        """The atomics that take a lock, if they change their scalar."""
+        self._kept: dict[Hashable, list[Access]] = {}
+        self.start(())
 
-    def note(self, s: ir.Access, scalar: Hashable, value: Any = None) -> bool:
-        """Whether another iteration has made the same kind of access. `value` is what a store stores."""
-        kind = type(s)
-        for other in _CONFLICTS[kind]:
-            first = self._first[other].get(scalar)
-            if first and first.iteration != self.iteration and (other is not kind or _differ(first.value, value)):
-                span = first.statement.span
-                raise Undefined(
-                    "par.race",
-                    f"this {_VERBS[kind]} what iteration {', '.join(map(str, first.iteration))} "
-                    f"{_VERBS[other]} at line {span.line}, `{span.text[span.start : span.end]}`",
-                )
-        if (first := self._first[kind].get(scalar)) is None:
-            self._first[kind][scalar] = _Access(self.iteration, s, value)
-        return first is not None and first.iteration != self.iteration
+    def start(self, iteration: Iteration) -> None:
+        self.iteration, self._stored = iteration, set[Hashable]()
+        self._locks: tuple[tuple[Hashable, Any], ...] = ()
+
+    def is_shared(self, scalar: Hashable) -> bool:
+        """Whether an earlier iteration has made an atomic change to it."""
+        return any(x.iteration != self.iteration and type(x.statement) is ir.Atomic for x in self._kept.get(scalar, ()))
+
+    def note(self, s: ir.Access, scalar: Hashable, old: Any, new: Any) -> tuple[Access, Access] | None:
+        """If it races: the earlier access, and this one."""
+        if type(s) is ir.Store:
+            self._stored.add(scalar)
+        elif type(s) is ir.Load and scalar in self._stored:  # Any other value there would race with that store.
+            return None
+        access = Access(self.iteration, s, old, new, self._locks)
+        if type(s) is not ir.Load and (scalar, new) in self._locks and access.changes:
+            self._locks = tuple(lock for lock in self._locks if lock[0] != scalar)
+        elif s in self.claims and access.changes:
+            self._locks = ((scalar, old), *self._locks)[:_MOST_LOCKS]
+            access = access._replace(locks=self._locks)
+
+        if (kept := self._kept.get(scalar)) is None:
+            self._kept[scalar] = [access]
+            return None
+        rival = next((x for x in kept if x.iteration != self.iteration and x.conflicts_with(access)), None)
+        alike = [x for x in kept if x.stands_for(access)]
+        is_second_value = type(s) is ir.Store and len(alike) == 1 and _differ(alike[0].new, new)
+        if (is_second_value or not alike) and len(kept) < _MOST_KEPT:
+            kept.append(access)
+        return rival and (rival, access)
 
 
 def _differ(a: Any, b: Any) -> bool:

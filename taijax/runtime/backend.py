@@ -71,14 +71,22 @@ class Derivatives(Protocol):
         """Reverse mode: the transpose of that."""
 
 
-class Observer(Protocol):
-    """Stands between the runtime and what a backend has compiled, to time it or to check it."""
+class Observer:
+    """Stands between the runtime and what a backend has compiled, to time it, check it or step through it."""
 
-    def around_launch(self, kernel: ir.Kernel, launch: Launch) -> Launch: ...
+    needs_lines = False
+    """Kernels must come with their `annotated` form."""
+
+    def around_launch(self, kernel: ir.Kernel, launch: Launch) -> Launch:
+        return launch
 
     def around_derivatives(
         self, kernel: ir.Kernel, active: Sequence[ir.Buffer], derivatives: Derivatives
-    ) -> Derivatives: ...
+    ) -> Derivatives:
+        return derivatives
+
+    def bypassed(self, kernel: ir.Kernel) -> None:
+        """A launch is being traced into a JAX function, where no observer will see it run."""
 
 
 class Backend(Protocol):

@@ -81,6 +81,9 @@ class DenseField(Container, Field):
     def _box(self) -> list[tuple[Any, Any]]:
         return [(start, start + extent) for start, extent in zip(self.memory.offset, self.shape)]
 
+    def _buffers(self) -> dict[str, ir.Buffer]:
+        return {"": self._buffer} if self._memory else {}
+
     def _in_kernel(self, key: Any) -> Any:
         self._require_usable()
         return element(self._buffer, key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +14,12 @@ import numpy as np
 from taijax.errors import TaichiError, TaichiRuntimeError, TaichiRuntimeTypeError, TaichiSyntaxError, user_facing
 from taijax.frontend.builder import Builder, in_kernel
 from taijax.frontend.functions import Function
-from taijax.frontend.translation import translate
-from taijax.ir import nodes as ir
+from taijax.frontend.translation import Translation, translate
 from taijax.ir.analysis import walk
 from taijax.ir.printer import show
 from taijax.limits import deeper_stack
 from taijax.runtime import foreign, program
+from taijax.runtime.backend import Observer
 from taijax.runtime.explaining import explanation
 from taijax.runtime.gradients import pull_as_found
 from taijax.runtime.inputs import Inputs, require_writable
@@ -97,8 +98,11 @@ class Kernel(Function):
 
     def call_with(self, /, *args: Any, **kwargs: Any) -> Call:
         """What a launch with these arguments comes to, bar the seed of a random kernel. Nothing is launched."""
-        instance, inputs = self._compiled().find(self.bind(args, kwargs))
-        return Call(instance.bind(inputs.memories), inputs.scalars)
+        return self._compiled().call(self.bind(args, kwargs))
+
+    def observed_by(self, observer: Observer, /, *args: Any, **kwargs: Any) -> Any:
+        """One launch, translated anew for the observer."""
+        return _Compiled(self, self._compiled().program, [observer]).launch(self.bind(args, kwargs))
 
     def _compiled(self) -> _Compiled:
         if in_kernel():
@@ -106,7 +110,7 @@ class Kernel(Function):
         compiled = self._latest()
         if compiled is None or not compiled.program.is_running:
             running = program.current()
-            compiled = running.kernels[self] = _Compiled(self, running)
+            compiled = running.kernels[self] = _Compiled(self, running, running.observers)
             self._latest = weakref.ref(compiled)
         return compiled
 
@@ -114,8 +118,8 @@ class Kernel(Function):
 class _Compiled:
     """A kernel's instances in one program."""
 
-    def __init__(self, kernel: Kernel, running: program.Program) -> None:
-        self.source, self.program = kernel.source, running
+    def __init__(self, kernel: Kernel, running: program.Program, observers: Sequence[Observer]) -> None:
+        self.source, self.program, self.observers = kernel.source, running, observers
         self.parameters, self.result = kernel.interface()
         self.gatherers = [(k, parameter.gather) for k, parameter in enumerate(self.parameters.values())]
         self.instances: dict[Hashable, _Instance] = {}
@@ -163,13 +167,17 @@ class _Compiled:
                 foreign.copy_back(original, inputs.memories[position].for_launch)
         return self.result and result_from(iter(results), self.result, tuple if self.source.is_quadrants else list)
 
-    def pull_back(self, args: tuple[Any, ...]) -> None:
+    def call(self, args: tuple[Any, ...]) -> Call:
         instance, inputs = self.find(args)
+        return Call(instance.bind(inputs.memories), inputs.scalars)
+
+    def pull_back(self, args: tuple[Any, ...]) -> None:
+        call = self.call(args)
         if self.program.session.is_tracing:
             raise TaichiRuntimeError("kernel.grad() cannot run inside a ti.functional function; use jax.grad")
-        if instance.code.is_random:
+        if call.code.is_random:
             raise self.blamed(TaichiRuntimeError("only a ti.ad.Tape knows which random numbers a launch drew"))
-        pull_as_found(Call(instance.bind(inputs.memories), inputs.scalars))
+        pull_as_found(call)
 
     def explain(self, args: tuple[Any, ...] | None) -> str:
         if args is not None:
@@ -195,14 +203,14 @@ class _Compiled:
             builder.follow = finder
             return {name: x.receive(value, name, inputs) for (name, x), value in zip(self.parameters.items(), args)}
 
-        translation = translate(self.source, receive, self.result, running.config)
+        keeps_lines = any(observer.needs_lines for observer in self.observers)
+        translation = translate(self.source, receive, self.result, running.config, keeps_lines)
         kernel, members = translation.kernel, finder.finish()
         key = (*inputs.key, *members)
         positions = {buffer: position for (position, _), buffer in inputs.buffers.items()}
         sources = [positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers]
         memories = (inputs.memories[source] if isinstance(source, int) else source for source in sources)
-        kernel = replace(kernel, is_repeatable=any(memory.companions for memory in memories))
-        code = self.code_for(kernel, translation.is_random)
+        code = self.code_for(translation, is_repeatable=any(memory.companions for memory in memories))
         for k in code.written:
             if sources.count(sources[k]) > 1:
                 cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
@@ -218,15 +226,21 @@ class _Compiled:
             instance.binding = instance.bind(())
         return instance
 
-    def code_for(self, kernel: ir.Kernel, is_random: bool) -> Code:
+    def code_for(self, translation: Translation, is_repeatable: bool) -> Code:
         """Instances often differ only in their fields, as when two buffers swap roles each step, and share code."""
+        kernel = replace(translation.kernel, is_repeatable=is_repeatable)
         text = show(kernel)
         if self.program.config.print_ir:
             print(text)
-        form = text, kernel.is_repeatable, *(statement.span for statement in walk(kernel.body))
+        form = text, is_repeatable, kernel.annotated, *(s.span for s in walk(kernel.body))
         if form not in self.codes:
-            self.codes[form] = Code(kernel, self.program.backend, is_random, self.program.observers)
+            observers = [*(_debuggers() if translation.has_breakpoint else ()), *self.observers]
+            self.codes[form] = Code(kernel, self.program.backend, translation.is_random, observers)
         return self.codes[form]
+
+
+def _debuggers() -> list[Observer]:
+    return [importlib.import_module("taijax.debugging.debugger").debugger]
 
 
 def _require_promised_places(running: program.Program) -> None:

@@ -43,7 +43,7 @@ class Program(Maker):
         """The fields that asked for a companion before they had a place, with its role."""
         self.session = Session()
         self.timer = Timer(backend) if config.kernel_profiler else None
-        self.observers: list[Observer] = [*([self.timer] if self.timer else []), *observers]
+        self.observers: list[Observer] = [*observers, *([self.timer] if self.timer else [])]
         self.random_launches: Any = 0
         self.is_running = True
 

@@ -10,6 +10,7 @@ import numpy as np
 from taijax.errors import TaichiRuntimeTypeError, user_facing
 from taijax.frontend import builder
 from taijax.frontend.struct import Struct, members_for, no_such_member
+from taijax.ir import nodes as ir
 from taijax.runtime.container import refuse_iteration
 from taijax.runtime.field import DenseField, Field
 from taijax.runtime.snode import SNode
@@ -62,6 +63,9 @@ class StructField(Field):
 
     def _box(self) -> list[tuple[Any, Any]]:
         return self._first()._box()
+
+    def _buffers(self) -> dict[str, ir.Buffer]:
+        return {f".{name}{rest}": x for name, member in self._members.items() for rest, x in member._buffers().items()}
 
     @property
     def keys(self) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from taijax.ir.nodes import Kernel, Scalar
-from taijax.runtime.backend import Backend, Derivatives, Launch, Memories
+from taijax.runtime.backend import Backend, Derivatives, Launch, Memories, Observer
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ class Record(NamedTuple):
     milliseconds: float
 
 
-class Timer:
+class Timer(Observer):
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.records: list[Record] = []

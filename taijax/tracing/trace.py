@@ -132,6 +132,8 @@ class Trace(Session):
             with self.checked_scope():
                 return self.launch(call)
         self._require_own_level()
+        for observer in call.code.observers:
+            observer.bypassed(call.code.kernel)
         if any(call.memories[k].storage is None for k in call.code.written):
             raise TaichiValueError(
                 f"{call.code.kernel.name} writes to an array argument, which a functional function cannot undo; "

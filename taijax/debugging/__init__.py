@@ -1,0 +1,1 @@
+"""`taijax check`, `taijax debug`, `taijax ir`, `breakpoint()` and `ti.trace`."""

@@ -1,0 +1,110 @@
+"""Runs what is typed at the prompt as the kernel would: it is translated in the names of a frame, and interpreted."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from typing import Any
+
+import numpy as np
+
+from taijax.errors import TaichiError, TaichiRuntimeError
+from taijax.frontend.arrays import ArrayParameter
+from taijax.frontend.builder import Builder
+from taijax.frontend.expr import Expr
+from taijax.frontend.frames import Frame
+from taijax.frontend.iteration import Box
+from taijax.frontend.statements import Translator
+from taijax.frontend.struct import Struct, type_of
+from taijax.frontend.text import Text
+from taijax.ir import nodes as ir
+from taijax.ir.analysis import effects
+from taijax.refinterp.interpreter import Interpreter
+from taijax.refinterp.mistakes import written
+from taijax.runtime import program
+
+_NOT_HERE = "that needs an array, a member or random numbers which this kernel does not use"
+
+
+class Snippet:
+    """An expression or a statement, ready to run whenever a launch stands in its frame."""
+
+    def __init__(self, text: str, frame: Frame) -> None:
+        source = copy.copy(frame.source)
+        source.file, source.lines, source.name = "<prompt>", [text], "the prompt"
+        try:
+            statements = ast.parse(text).body
+        except SyntaxError as error:
+            raise TaichiError(f"SyntaxError: {error.msg}") from None
+        self.builder = builder = Builder(frame.span, program.current().config)
+        builder.follow, builder.outermost_block = frame.follow, []
+        translator = Translator(builder, source)
+        translator.names.update(frame.names)
+        self.value: Any = None
+        with builder.activated():
+            if len(statements) == 1 and isinstance(statements[0], ast.Expr):
+                self.value = translator.value(statements[0].value)
+            else:
+                translator.block(statements)
+        if new := {target.id for s in statements for target in _assigned(s)} - frame.names.keys():
+            raise TaichiError(f"there is no local {new.pop()!r} to assign to")
+
+    def run(self, launch: Interpreter) -> Result:
+        if isinstance(self.value, Box):
+            self.builder.buffers.update(dict.fromkeys(_buffers_of(self.value).values()))
+        reader, fields = Interpreter(launch.kernel, ()), program.current().fields
+        others = [buffer for buffer in self.builder.buffers if buffer not in launch.arrays]
+        if self.builder.arguments or self.builder.seed or any(buffer not in fields for buffer in others):
+            raise TaichiRuntimeError(_NOT_HERE)
+        changed = {root for root in effects(self.builder.body).writes if isinstance(root, ir.Buffer)}
+        if changed and changed.difference(effects(launch.kernel.body).writes):
+            raise TaichiRuntimeError("only a local, or a field that this kernel writes, can be changed here")
+        reader.arrays = launch.arrays | {buffer: fields[buffer].memory.contents() for buffer in others}
+        reader.values = launch.values
+        reader.block(self.builder.body)
+        return Result(self.value, reader)
+
+
+def _assigned(statement: ast.stmt) -> list[ast.Name]:
+    return [x for x in statement.targets if isinstance(x, ast.Name)] if isinstance(statement, ast.Assign) else []
+
+
+def _buffers_of(box: Box) -> dict[str, ir.Buffer]:
+    return {"": box.buffer} if isinstance(box, ArrayParameter) else box._buffers()
+
+
+class Result:
+    def __init__(self, value: Any, reader: Interpreter) -> None:
+        self.value, self.reader = value, reader
+
+    def __bool__(self) -> bool:
+        return all(self.reader.values[self.value.value]) if isinstance(self.value, Expr) else bool(self.value)
+
+    def __str__(self) -> str:
+        return self.shown(self.value)
+
+    @property
+    def type(self) -> str:
+        if isinstance(self.value, Box) and (buffer := _buffers_of(self.value).get("")):
+            return f"{buffer.type} of shape {self.reader.arrays[buffer].shape[: len(buffer.offset)]}"
+        return str(type_of(self.value) or type(self.value).__name__)
+
+    def shown(self, value: Any) -> str:
+        reader = self.reader
+        match value:
+            case Expr():
+                return written(reader.values[value.value], value.type)
+            case Text():
+                return repr(value.message().text(reader.scalars(value.values)))
+            case Struct():
+                return self.shown(value._values())
+            case dict():
+                return "{" + ", ".join(f"{key!r}: {self.shown(x)}" for key, x in value.items()) + "}"
+            case list():
+                return f"[{', '.join(map(self.shown, value))}]"
+            case tuple():
+                return f"({', '.join(map(self.shown, value))}{',' * (len(value) == 1)})"
+            case Box() if value is self.value and (buffers := _buffers_of(value)):
+                arrays = {member: np.array2string(reader.arrays[x], threshold=64) for member, x in buffers.items()}
+                return "\n".join(f"{member}: " * bool(member) + text for member, text in arrays.items())
+        return repr(value)
