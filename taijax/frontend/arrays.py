@@ -20,6 +20,8 @@ from taijax.types.scalar import i32
 class ArrayParameter(Box):
     """An ndarray or another library's array."""
 
+    _can_be_inner = True
+
     def __init__(self, buffer: ir.Buffer, clamps: bool, grad: ArrayParameter | None = None) -> None:
         self.buffer, self.element_shape, self.dtype = buffer, buffer.type.shape, buffer.type.dtype
         self.clamps, self._grad = clamps, grad
@@ -78,6 +80,8 @@ class _ClampedReference(PlaceReference):
 
 class BufferView(Box):
     """`size` elements of an ndarray of one dimension, from `offset` on. A slice of an ndarray is one."""
+
+    _can_be_inner = True
 
     @user_facing
     def __init__(self, arr: Any, offset: Any, size: Any) -> None:

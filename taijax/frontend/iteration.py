@@ -7,17 +7,25 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from taijax.errors import TaichiSyntaxError, TaichiTypeError
-from taijax.frontend.expr import Expr
+from taijax.frontend.expr import Expr, declare
 from taijax.frontend.matrix import Matrix
 from taijax.frontend.operand import Operand
 from taijax.ir import nodes as ir
+from taijax.types.scalar import defaults
 
 
 class Box:
     """A range of indices along each axis."""
 
+    _can_be_inner = False
+    """A loop over it may stand inside a run-time `if` or loop."""
+
     def _box(self) -> list[tuple[Any, Any]]:
         raise NotImplementedError
+
+    def _targets(self, indices: list[Expr]) -> list[Any]:
+        """What the names of a `for` stand for in an iteration."""
+        return list(indices)
 
     def _buffers(self) -> dict[str, ir.Buffer]:
         """Those of a field, each by what follows the field's name in its own."""
@@ -26,6 +34,8 @@ class Box:
 
 class ndrange(Box):
     """The product of ranges, each given by its end or as `(begin, end)`. `axes` lists them, slowest first."""
+
+    _can_be_inner = True
 
     def __init__(self, *ranges: Any, axes: Sequence[int] | None = None) -> None:
         self._bounds = [self._pair(given) for given in ranges]
@@ -45,6 +55,10 @@ class ndrange(Box):
 
     def _box(self) -> list[tuple[Any, Any]]:
         return self._bounds
+
+    def _targets(self, indices: list[Expr]) -> list[Any]:
+        """As in Taichi, they are variables."""
+        return [declare("index", index.cast(defaults.integer).value) for index in indices]
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         ranges = [range(*self._bounds[axis]) for axis in self.order]

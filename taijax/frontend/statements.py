@@ -8,7 +8,6 @@ from typing import Any
 
 from taijax.errors import Span, TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
 from taijax.frontend import graph, intrinsics, text, typed
-from taijax.frontend.arrays import ArrayParameter, BufferView
 from taijax.frontend.builder import Builder
 from taijax.frontend.expr import Expr, declare, lower
 from taijax.frontend.expressions import OPERATORS, Evaluator
@@ -232,7 +231,7 @@ class Translator(Evaluator):
             iterable = self.iterable(node.iter)
             box = iterable.box if isinstance(iterable, grouped) else iterable
             bounds = tuple((_bound(begin), _bound(end)) for begin, end in box._box())
-            if not builder.is_outermost and not isinstance(box, _Range | ndrange | ArrayParameter | BufferView):
+            if not (builder.is_outermost or box._can_be_inner):
                 raise TaichiRuntimeError("a loop over a field cannot stand inside a run-time `if` or loop [flow.field]")
         targets = node.target.elts if isinstance(node.target, ast.Tuple | ast.List) else [node.target]
         names = [ast.unparse(target) for target in targets]
@@ -247,14 +246,13 @@ class Translator(Evaluator):
         order = box.order if isinstance(box, ndrange) and not parallel else range(len(axes))
         loop = ir.For(tuple(axes[a] for a in order), tuple(bounds[a] for a in order), [], parallel, span=builder.span)
         with self.scope(), builder.setting(block=loop.body, parallel_loop=loop if parallel else builder.parallel_loop):
-            indices: list[Any] = [Expr(index) for index in axes]
-            if isinstance(box, ndrange):
-                indices = [index.cast(defaults.integer) for index in indices]
+            indices = [Expr(index) for index in axes]
             if isinstance(iterable, grouped):
+                indices = [index.cast(defaults.integer) for index in indices] if isinstance(box, ndrange) else indices
                 self.define(node.target, copy_to_variables("index", Matrix(indices)) if indices else ())
             else:
-                for target, index in zip(targets, indices):
-                    self.define(target, copy_to_variables("index", index) if isinstance(box, ndrange) else index)
+                for target, index in zip(targets, box._targets(indices)):
+                    self.define(target, index)
             self.loop_body(loop, node.body)
         builder.block.append(loop)
 
@@ -270,6 +268,8 @@ class Translator(Evaluator):
 
 
 class _Range(Box):
+    _can_be_inner = True
+
     def __init__(self, *args: Any) -> None:
         if len(args) not in (1, 2):
             raise TaichiSyntaxError(
