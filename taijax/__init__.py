@@ -4,7 +4,7 @@
 
 from typing import Any as _Any
 
-from taijax import ad, experimental, profiler, tools, types
+from taijax import ad, experimental, profiler, sparse, tools, types
 from taijax.ad.custom import stop_grad
 from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
@@ -85,6 +85,7 @@ from taijax.runtime.program import current_config as _current_config
 from taijax.runtime.program import init, is_extension_enabled, reset, sync
 from taijax.runtime.snode import FieldsBuilder, SNode, axes, rescale_index, root
 from taijax.runtime.struct_field import StructField
+from taijax.sparse.functions import activate, append, deactivate, deactivate_all_snodes, is_active, length
 from taijax.stdlib import algorithms, math
 from taijax.stdlib.bits import frexp
 from taijax.stdlib.eigen import eig, make_spd, sym_eig
@@ -118,10 +119,10 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate aot append
-    checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes
-    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch python
-    simt sparse sparse_matrix_builder
+    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture aot
+    checkpoint clock_counter clock_freq_hz create_event create_stream
+    get_addr global_thread_idx linalg mesh_local mesh_patch_idx perf_dispatch python
+    simt sparse_matrix_builder
     """.split(),  # noqa: SIM905
 )
 

@@ -11,7 +11,7 @@ from taijax.frontend.arrays import ArrayParameter, BufferView
 from taijax.frontend.builder import current
 from taijax.ir import nodes as ir
 from taijax.runtime import program
-from taijax.runtime.field import DenseField
+from taijax.runtime.field import PlacedField
 from taijax.runtime.method import Method
 from taijax.runtime.struct_field import StructField
 
@@ -79,6 +79,6 @@ def _buffers(x: Any) -> list[ir.Root]:
         return _buffers(x.arr)
     if isinstance(x, ArrayParameter):
         return [x.buffer]
-    if isinstance(x, DenseField) and x._memory:
+    if isinstance(x, PlacedField) and x._memory:
         return [x._buffer]
     raise TaichiTypeError(f"ti.stop_grad takes a whole field that has a place, or an ndarray, not {x!r}")

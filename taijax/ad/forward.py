@@ -12,7 +12,7 @@ from taijax.ad.followed import Followed, is_followed
 from taijax.ad.scope import Scope, clear_companions, fill
 from taijax.errors import TaichiRuntimeError, TaichiValueError, user_facing
 from taijax.ir.nodes import Scalar
-from taijax.runtime.field import DenseField
+from taijax.runtime.field import PlacedField
 from taijax.runtime.gradients import differentiated
 from taijax.runtime.launch import Call
 from taijax.runtime.memory import Memory, Position
@@ -34,7 +34,7 @@ class FwdMode(Scope):
     def __enter__(self) -> Self:
         self.require_fresh()
         for field in (*(self.loss if isinstance(self.loss, list | tuple) else [self.loss]), self.param):
-            if not (isinstance(field, DenseField) and field.has_dual()):
+            if not (isinstance(field, PlacedField) and field.has_dual()):
                 raise TaichiRuntimeError(f"{field!r} has no .dual; create it with needs_dual=True")
         shape = self.param.shape + self.param.element_shape
         seed = np.asarray([1.0] if self.seed is None else self.seed, float)

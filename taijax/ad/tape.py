@@ -11,7 +11,6 @@ from taijax.ad.coverage import Coverage, Locator, Part, part_of
 from taijax.ad.followed import Followed, is_followed
 from taijax.ad.rehearsal import Rehearsal
 from taijax.ad.scope import Scope, clear_companions, fill
-from taijax.ad.snapshot import Snapshot
 from taijax.ad.validation import Validator
 from taijax.errors import TaichiRuntimeError, user_facing
 from taijax.ir.nodes import Scalar
@@ -21,6 +20,7 @@ from taijax.runtime.gradients import Differentiated, differentiated, lend_gradie
 from taijax.runtime.inputs import borrowed, is_array
 from taijax.runtime.launch import Call
 from taijax.runtime.memory import Memory, Position, Session
+from taijax.runtime.snapshot import Snapshot
 
 _Scalar = tuple[Memory, Position, int]
 
@@ -142,6 +142,12 @@ class Tape(Scope):
         results, record = gradients.derivatives.launch(call.scalars, binding.storages_to_write())
         self._on_the_way_back(gradients.pull, call, record)
         return results
+
+    def resized(self, memory: Memory) -> None:
+        self._habits.clear()
+        for coverage in self._reread, self._read_by_hand:
+            if memory in coverage.bits:  # They were those of the old shape.
+                coverage.bits[memory] = -1
 
     def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
         if self.is_muted:

@@ -97,6 +97,7 @@ class Stepper(RaceFinder):
         self.frame: Frame
         self.box: list[range] = []
         """That of the outermost loop that is running."""
+        self.visited: set[tuple[int, ...]] = set()
 
     @property
     def call_depth(self) -> int:
@@ -120,11 +121,12 @@ class Stepper(RaceFinder):
     def order(self, loop: ir.For, box: list[range]) -> Iterator[tuple[int, ...]]:
         debugger, is_outermost = self.debugger, len(self.loops) == 1
         if is_outermost:
-            self.box = box
+            self.box, self.visited = box, set()
         for point in super().order(loop, box):
             if is_outermost and debugger.goal in (Goal(loop, point), Goal(None, point)):
                 debugger.goal = None
                 debugger.stop_at_next_line()
+            self.visited.update([point] * is_outermost)
             yield point
         if is_outermost and debugger.goal and debugger.goal.loop in (loop, None):
             debugger.miss()
@@ -134,7 +136,7 @@ class Stepper(RaceFinder):
         if self.loops and (len(point) != len(self.box) or not all(at in axis for at, axis in zip(point, self.box))):
             raise TaichiError(f"this loop goes over {' x '.join(map(str, self.box))}")
         self.debugger.goal = Goal(self.loops[0] if self.loops else None, point)
-        if self.loops and point <= tuple(self.scalars(self.loops[0].indices)):
+        if self.loops and point in self.visited:
             raise Rewind
 
     def survive(self, undefined: Undefined, s: ir.Statement) -> None:

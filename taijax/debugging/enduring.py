@@ -60,6 +60,10 @@ class Enduring(Interpreter):
         found = super().compute(s)
         return _spoiled(found, s) if self.mistakes and self.follows_a_mistake(s) else found
 
+    def store(self, place: ir.Place, value: Components, position: Position = ()) -> None:
+        if not (self.mistakes and any(isinstance(at, _Spoiled) for at in self.scalars(place.coordinates))):
+            super().store(place, value, position)
+
     def holds(self, loop: ir.While) -> bool:
         """A search that has run off an array would find zeros for ever, so a long run of faulty trips ends a loop."""
         mistakes, trips = self.streaks.get(loop, (0, 0))

@@ -19,6 +19,7 @@ from taijax.frontend.struct import Struct, type_of
 from taijax.frontend.text import Text
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects
+from taijax.jax_backend.sparse import lowered
 from taijax.refinterp.interpreter import Interpreter
 from taijax.refinterp.mistakes import written
 from taijax.runtime import program
@@ -48,20 +49,23 @@ class Snippet:
                 translator.block(statements)
         if new := {target.id for s in statements for target in _assigned(s)} - frame.names.keys():
             raise TaichiError(f"there is no local {new.pop()!r} to assign to")
+        shown = _buffers_of(self.value).values() if isinstance(self.value, Box) else ()
+        self.kernel = lowered(ir.Kernel("", (), (*builder.buffers, *shown), builder.body, ())).kernel
 
     def run(self, launch: Interpreter) -> Result:
-        if isinstance(self.value, Box):
-            self.builder.buffers.update(dict.fromkeys(_buffers_of(self.value).values()))
-        reader, fields = Interpreter(launch.kernel, ()), program.current().fields
-        others = [buffer for buffer in self.builder.buffers if buffer not in launch.arrays]
-        if self.builder.arguments or self.builder.seed or any(buffer not in fields for buffer in others):
+        """It may read any field, but change only what the launch is known to."""
+        kernel, running = self.kernel, program.current()
+        others = [buffer for buffer in kernel.buffers if buffer not in launch.arrays]
+        is_known = all(buffer in running.fields or buffer in running.sparse_memories for buffer in others)
+        if self.builder.arguments or self.builder.seed or not is_known:
             raise TaichiRuntimeError(_NOT_HERE)
         changed = {root for root in effects(self.builder.body).writes if isinstance(root, ir.Buffer)}
-        if changed and changed.difference(effects(launch.kernel.body).writes):
+        if changed and (others or changed.difference(effects(launch.kernel.body).writes)):
             raise TaichiRuntimeError("only a local, or a field that this kernel writes, can be changed here")
-        reader.arrays = launch.arrays | {buffer: fields[buffer].memory.contents() for buffer in others}
+        arrays = [running.memory_of(x).contents() if x in others else launch.arrays[x] for x in kernel.buffers]
+        reader = Interpreter(kernel, arrays)
         reader.values = launch.values
-        reader.block(self.builder.body)
+        reader.launch(())
         return Result(self.value, reader)
 
 
@@ -105,6 +109,10 @@ class Result:
             case tuple():
                 return f"({', '.join(map(self.shown, value))}{',' * (len(value) == 1)})"
             case Box() if value is self.value and (buffers := _buffers_of(value)):
-                arrays = {member: np.array2string(reader.arrays[x], threshold=64) for member, x in buffers.items()}
+                arrays = {member: _printed(reader.arrays[x]) for member, x in buffers.items()}
                 return "\n".join(f"{member}: " * bool(member) + text for member, text in arrays.items())
         return repr(value)
+
+
+def _printed(array: Any) -> str:
+    return np.array2string(array, threshold=64) if isinstance(array, np.ndarray) else "a large sparse field; index it"

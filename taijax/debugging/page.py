@@ -16,21 +16,23 @@ from taijax.debugging.interpreting import Arrays
 from taijax.debugging.recording import Recorder
 from taijax.frontend.source import Source
 from taijax.ir import nodes as ir
-from taijax.refinterp.interpreter import Position
+from taijax.ir.analysis import accesses
+from taijax.refinterp.interpreter import Interpreter, Position
 from taijax.refinterp.mistakes import written
 
 _MOST_CELLS = 4096
 
 
 def page(recorder: Recorder, before: Arrays) -> str:
-    kernel = recorder.kernel
-    touched: dict[ir.Buffer, set[Position]] = {buffer: set() for buffer in kernel.buffers}
+    kernel, arrays = recorder.kernel, Interpreter(recorder.kernel, before).arrays
+    roots = (s.place.root for s in accesses(kernel.body))
+    touched: dict[ir.Buffer, set[Position]] = {root: set() for root in roots if isinstance(root, ir.Buffer)}
     for event in (event for step in recorder.steps for event in step.events):
         if event.cell:
             touched[event.cell[0]].add(event.cell[1])
     cells: dict[Any, int] = {}
     files = list(dict.fromkeys([x.file for x in recorder.sources] + [step.span.file for step in recorder.steps]))
-    fields = [_field(kernel, buffer, array, touched[buffer], cells) for buffer, array in zip(kernel.buffers, before)]
+    fields = [_field(kernel, buffer, arrays[buffer], touched[buffer], cells) for buffer in touched]
     steps = [
         {
             "line": f"{files.index(step.span.file)}:{step.span.line}",

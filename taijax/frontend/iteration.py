@@ -11,6 +11,7 @@ from taijax.frontend.expr import Expr, declare
 from taijax.frontend.matrix import Matrix
 from taijax.frontend.operand import Operand
 from taijax.ir import nodes as ir
+from taijax.ir.sparse import Node
 from taijax.types.scalar import defaults
 
 
@@ -19,6 +20,8 @@ class Box:
 
     _can_be_inner = False
     """A loop over it may stand inside a run-time `if` or loop."""
+    _node: Node | None = None
+    """If it is sparse, a loop visits only the active cells of this."""
 
     def _box(self) -> list[tuple[Any, Any]]:
         raise NotImplementedError

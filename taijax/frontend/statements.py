@@ -19,6 +19,7 @@ from taijax.frontend.struct import convert, is_same_type, type_of
 from taijax.frontend.variables import assign, copy_to_variables, read, reference
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects
+from taijax.ir.sparse import ActiveFor
 from taijax.types.compound import resolve
 from taijax.types.scalar import defaults, i32, u32
 
@@ -180,6 +181,8 @@ class Translator(Evaluator):
             return node
         if isinstance(self.loop, ir.While):
             raise TaichiSyntaxError("a do_while loop cannot `break` or `continue`; clear its flag")
+        if isinstance(node, ast.Break) and isinstance(self.loop, ActiveFor):
+            raise TaichiSyntaxError("a loop over a sparse field cannot `break` [flow.jump]")
         if isinstance(node, ast.Break) and isinstance(self.loop, ir.For) and self.loop.parallel:
             raise TaichiSyntaxError(
                 "a parallel loop cannot `break`; put ti.loop_config(serialize=True) before it to run it in order "
@@ -244,7 +247,8 @@ class Translator(Evaluator):
         builder.serialise_next_loop = False
         axes = [ir.Index(i32, name) for name in names]
         order = box.order if isinstance(box, ndrange) and not parallel else range(len(axes))
-        loop = ir.For(tuple(axes[a] for a in order), tuple(bounds[a] for a in order), [], parallel, span=builder.span)
+        parts: Any = tuple(axes[a] for a in order), tuple(bounds[a] for a in order), [], parallel
+        loop = ActiveFor(*parts, box._node, span=builder.span) if box._node else ir.For(*parts, span=builder.span)
         with self.scope(), builder.setting(block=loop.body, parallel_loop=loop if parallel else builder.parallel_loop):
             indices = [Expr(index) for index in axes]
             if isinstance(iterable, grouped):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from taijax.ir import nodes as ir
+from taijax.ir.sparse import Structural
 
 
 def blocks(statement: ir.Statement) -> tuple[ir.Block, ...]:
@@ -44,7 +45,7 @@ def parallel_loops(block: ir.Block) -> list[ir.For]:
 def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
     """The values that a statement uses itself."""
     match statement:
-        case ir.Apply(operands=values) | ir.Compose(components=values):
+        case ir.Apply(operands=values) | ir.Compose(components=values) | Structural(index=values):
             return values
         case ir.Extract(tensor=tensor, component=component):
             return tensor, *component
@@ -122,8 +123,11 @@ def effects(block: ir.Block) -> Effects:
     statements = list(walk(block))
     declared = {statement.var for statement in statements if isinstance(statement, ir.Declare)}
     written = (s.place.root for s in statements if isinstance(s, ir.Store | ir.Atomic))
+    changes = (s.node.state for s in statements if isinstance(s, Structural) and s.op not in ("is_active", "length"))
     return Effects(
-        writes=tuple(root for root in dict.fromkeys(written) if root not in declared),
+        writes=tuple(
+            root for root in dict.fromkeys([*written, *(x.buffer for x in changes if x)]) if root not in declared
+        ),
         jumps=jumps_out(block),
         loops=any(isinstance(statement, ir.For | ir.While) for statement in statements),
         talks=any(isinstance(statement, ir.Print | ir.Fail) for statement in statements),

@@ -199,6 +199,8 @@ class For(Statement):
     bounds: tuple[tuple[Value, Value], ...]
     body: Block
     parallel: bool
+    owned: tuple[Root, ...] = field(default=(), kw_only=True)
+    """Roots of which no two iterations touch one element, though their indices do not show it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -291,8 +293,10 @@ class Kernel:
     """Buffers that it fills, and that are still all zeros, so a backend need not pass them in."""
     spellings: Mapping[Buffer, str] = field(default_factory=dict)
     """What the source first calls each field."""
+    original: Kernel | None = None
+    """If its sparse fields have been lowered to the buffers that hold them, the same before that."""
     annotated: Kernel | None = None
-    """The same with its `Line`s, if someone may step through it."""
+    """The same as the frontend made it, with its `Line`s, if someone may step through it."""
 
     def name_of(self, root: Root) -> str:
         return self.spellings.get(root, root.name) if isinstance(root, Buffer) else root.name

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, reduce
 from typing import Any
 
@@ -75,7 +75,7 @@ class Replay(Interpreter):
         start: Start,
         contended: set[tuple[ir.For, ir.Root]],
     ) -> None:
-        super().__init__(kernel, arrays)
+        super().__init__(replace(kernel, original=None), arrays)
         self.start, self.contended, self.hazards = start, contended, hazards_of(kernel)
         written = effects(kernel.body).writes
         self.bounds = {buffer: Bounds(buffer, array, buffer in written) for buffer, array in self.arrays.items()}

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
+from taijax.ir import sparse
+from taijax.ir.analysis import effects
 from taijax.refinterp.arithmetic import evaluate, fit
 from taijax.refinterp.calculus import SLOPES, chained
 from taijax.refinterp.interpreter import Components, Interpreter, Position, view
@@ -96,6 +98,9 @@ class Follower(Interpreter):
         super().__init__(kernel, arrays)
         self.active, self.has_run, self.graph = set(active), has_run, Graph()
         self.stored: dict[Address, ir.Scalar] = {}
+        if kernel.original:  # What is active, and where it is kept, changes in copies.
+            written = [x for x in effects(kernel.body).writes if isinstance(x, ir.Buffer) and not x.type.dtype.is_float]
+            self.arrays.update({buffer: self.arrays[buffer].copy() for buffer in written})
 
     def say(self, s: ir.Print | ir.Fail) -> None:
         """The launch itself does that."""
@@ -127,11 +132,17 @@ class Follower(Interpreter):
     def addresses(self, buffer: ir.Buffer, place: ir.Place) -> Iterator[Address]:
         position = self.located(place)
         numbers = [self.number(place.component, buffer.type.shape)] if place.component else range(buffer.type.size)
+        if isinstance(buffer, sparse.Field):
+            buffer, position = buffer.array.buffer, self.structure.position(buffer.array, position)
         return ((buffer, position, number) for number in numbers)
 
     def load(self, place: ir.Place, position: Position = ()) -> Components:
         if not isinstance(place.root, ir.Buffer):
             return super().load(place)
+        if isinstance(field := place.root, sparse.Field):  # [sparse.gradient]
+            holders = (level for level in field.node.path() if level.kind != "bitmasked")
+            if not all(self.structure.is_active(level, self.located(place), field.array.grid) for level in holders):
+                return [field.type.dtype.numpy.type(0).item()] * place.type.size
         return list(map(self.loaded, self.addresses(place.root, place), super().load(place, position)))
 
     def loaded(self, address: Address, found: ir.Scalar) -> ir.Scalar:
@@ -146,12 +157,21 @@ class Follower(Interpreter):
     def store(self, place: ir.Place, value: Components, position: Position = ()) -> None:
         if not isinstance(buffer := place.root, ir.Buffer):
             return super().store(place, value)
+        if isinstance(buffer, sparse.Field):
+            self.activate(buffer, self.located(place))
         for address, scalar in zip(self.addresses(buffer, place), value):
-            if not self.has_run:
-                self.stored[address] = fit(scalar, buffer.type.dtype)
-            if buffer in self.active:
-                self.graph.outputs[address] = scalar.node if isinstance(scalar, _Tracked) else None
+            self.put(address, scalar)
         return None
+
+    def erase(self, array: sparse.Array, index: Position) -> None:
+        for number in range(array.buffer.type.size):
+            self.put((array.buffer, self.structure.position(array, index), number), 0)
+
+    def put(self, address: Address, scalar: ir.Scalar) -> None:
+        if not self.has_run:
+            self.stored[address] = fit(scalar, address[0].type.dtype)
+        if address[0] in self.active:
+            self.graph.outputs[address] = scalar.node if isinstance(scalar, _Tracked) else None
 
 
 def graph_of(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 
 from taijax.errors import TaichiAssertionError, UndefinedBehaviour
 from taijax.ir import nodes as ir
+from taijax.ir import sparse
 from taijax.ir.analysis import defined, walk
 from taijax.limits import deeper_stack, too_deep
 from taijax.refinterp.arithmetic import operation
 from taijax.refinterp.mistakes import KINDS, Undefined, outside
+from taijax.refinterp.structure import Paged, Structure
 from taijax.types.scalar import ScalarType
 
 Components: TypeAlias = list[Any]
@@ -43,11 +46,21 @@ class _Values(dict[ir.Value | ir.Var, Components]):
         return self.setdefault(name, [name.value])
 
 
+class _Arrays(dict[ir.Buffer, Any]):
+    """A sparse field is seen through the buffers that hold it."""
+
+    def __missing__(self, field: ir.Buffer) -> Any:
+        if not isinstance(field, sparse.Field):
+            raise KeyError(field)
+        return Paged(Structure(self), field.array) if field.array.pool else self[field.array.buffer]
+
+
 class Interpreter:
     operation: Callable[[str, ScalarType, ScalarType], Callable[..., ir.Scalar]] = staticmethod(operation)
 
     def __init__(self, kernel: ir.Kernel, arrays: Sequence[NDArray[Any]]) -> None:
-        self.kernel, self.arrays = kernel, dict(zip(kernel.buffers, arrays))
+        self.kernel, self.arrays = kernel.original or kernel, _Arrays(zip(kernel.buffers, arrays))
+        self.structure = Structure(self.arrays)
         self.values = _Values()
         self.statement: Any = None
         self.loops: list[ir.For] = []
@@ -135,6 +148,8 @@ class Interpreter:
 
     def order(self, loop: ir.For, box: list[range]) -> Iterable[tuple[int, ...]]:
         """Index order is one of those that a parallel loop allows [par.order]."""
+        if isinstance(loop, sparse.ActiveFor):
+            return (tuple(map(operator.getitem, box, cell)) for cell in self.structure.active_cells(loop.node))
         return _points(box)
 
     def enter(self, loop: ir.For, point: tuple[Any, ...]) -> None:
@@ -187,7 +202,33 @@ class Interpreter:
                 return list(self.product(s))
             case ir.Extent():  # [mem.array]
                 return [self.arrays[s.buffer].shape[s.axis]]
+            case sparse.Structural():
+                return [self.structural(s, tuple(self.scalars(s.index))) or 0]
         raise TypeError(s)
+
+    def structural(self, s: sparse.Structural, index: Position) -> int | None:
+        node, grid, structure = s.node, s.grid, self.structure
+        if not all(0 <= at < extent for at, extent in zip(index, grid.shape)):
+            raise outside(f"a {node.kind} SNode", index, grid.shape, [0] * len(index))
+        match s.op:
+            case "is_active":
+                return int(structure.is_active(node, index, grid))
+            case "length":
+                return min(structure.state(node, index, grid), node.capacity)
+            case "extend":
+                return structure.extend(node, index)
+            case "activate":
+                structure.activate(node, index)
+            case "deactivate":
+                structure.deactivate(node, index, self.erase)
+        return None
+
+    def erase(self, array: sparse.Array, index: Position) -> None:
+        self.arrays[array.buffer][self.structure.position(array, index)] = 0
+
+    def activate(self, field: sparse.Field, position: Position) -> None:
+        self.structure.activate(field.node, position)
+        self.structure.provide(field.array.pool, position, field.array.grid)
 
     def apply(self, s: ir.Apply) -> Components:
         function = self.operation(s.op, s.type.dtype, s.operands[0].type.dtype)
@@ -228,6 +269,8 @@ class Interpreter:
     def store(self, place: ir.Place, value: Components, position: Position = ()) -> None:
         root = place.root
         first = self.number(place.component, root.type.shape) if place.component else 0
+        if type(root) is sparse.Field:
+            self.activate(root, position := self.located(place))
         if isinstance(root, ir.Var):
             whole = self.values[root]
             self.values[root] = (whole[:first] + value + whole[first + 1 :]) if place.component else value

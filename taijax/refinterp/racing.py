@@ -83,7 +83,7 @@ def hazards_of(kernel: ir.Kernel) -> Hazards:
 class RaceFinder(Interpreter):
     def __init__(self, kernel: ir.Kernel, arrays: Sequence[NDArray[Any]]) -> None:
         super().__init__(kernel, arrays)
-        self.hazards = hazards_of(kernel)
+        self.hazards = hazards_of(self.kernel)
         self.races, self.at_risk = Races(), set[ir.Root]()
 
     def iterate(self, loop: ir.For) -> Jump:

@@ -59,6 +59,8 @@ def _require_python_scope(method: str) -> None:
 class Container(Convertible):
     _name = "an ndarray"
     _memory: Memory | None = None
+    _shape: tuple[int, ...]
+    _offset: tuple[int, ...]
     _why_no_memory = "this field has no place yet: give it a shape, or use ti.root...place()"
 
     def __init__(self, element: Type) -> None:
@@ -77,6 +79,7 @@ class Container(Convertible):
             raise TaichiValueError(f"offset {offset} gives indices that do not fit in i32")
         storage = self._program.backend.allocate(shape, self.element_type)
         self._memory = Memory(self._name, self.element_type, shape, storage, storage, offset, origin=self._origin)
+        self._shape, self._offset = shape, offset
 
     @property
     def memory(self) -> Memory:
@@ -91,7 +94,8 @@ class Container(Convertible):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.memory.shape
+        self._require_usable()
+        return self._shape
 
     # The containers that hold its derivatives, whose roles are "grad" and "dual"
 
@@ -126,8 +130,7 @@ class Container(Convertible):
 
     def _position(self, key: Any) -> tuple[int, ...]:
         """The index in storage."""
-        memory = self.memory
-        shape, offset = memory.shape, memory.offset
+        _, shape, offset = self.memory, self._shape, self._offset
         keys = key if type(key) is tuple else () if key is None else (key,)
         if len(keys) == len(shape):  # Most keys are their own positions.
             axis = 0
@@ -203,7 +206,7 @@ class Container(Convertible):
             raise TaichiValueError(f"an array of {wanted} cannot share the memory of one of {self.dtype}")
         array = self._shared() if copy is False else self._contents()
         element_shape = (self.n, self.m) if keep_dims and self.ndim else self.element_shape
-        return array.reshape(self.memory.shape + element_shape).astype(wanted, copy=False)
+        return array.reshape(self._shape + element_shape).astype(wanted, copy=False)
 
     def _shared(self) -> NDArray[Any]:
         memory = self.memory
@@ -230,7 +233,7 @@ class Container(Convertible):
             return storage.to_jax() if isinstance(storage, DeviceResident) else jax.numpy.array(storage.to_numpy())
 
     def _require_shape(self, array: Any) -> tuple[int, ...]:
-        shape, given = self.memory.shape + self.element_shape, tuple(array.shape)
+        shape, given = self.shape + self.element_shape, tuple(array.shape)
         if given != shape and not (self.ndim == 1 and given in ((*shape, 1), (*self.shape, 1, self.n))):
             raise TaichiValueError(f"an array of shape {shape} is needed here, not {given}")
         if array.dtype.kind not in "biuf":
@@ -295,11 +298,19 @@ class Container(Convertible):
         if not isinstance(other, Container):
             raise TaichiRuntimeTypeError(f"copy_from takes a field or an ndarray, not {type(other).__name__}")
         can_launch = self._memory and other._memory and other is not self and other.element_shape == self.element_shape
-        if can_launch and other.shape == self.shape:
-            is_large = self._program.config.backend == "jax" and math.prod(self.shape) >= _WORTH_A_LAUNCH
-            if self._program.session.name or (is_large and other.dtype is self.dtype):  # Derivatives follow a launch.
-                return copy_whole(self._program, other.memory, self.memory)
-        return self.from_numpy(other.to_numpy())
+        if not (can_launch and other.shape == self.shape and self._copy_by_launch(other)):
+            self.from_numpy(other.to_numpy())
+
+    def _copy_by_launch(self, other: Container) -> bool:
+        """Whether it did. Derivatives follow a launch."""
+        is_large = self._program.config.backend == "jax" and math.prod(self.shape) >= _WORTH_A_LAUNCH
+        if pays := bool(self._program.session.name or (is_large and other.dtype is self.dtype)):
+            copy_whole(self._program, other._dense().memory, self.memory)
+        return pays
+
+    def _dense(self) -> Container:
+        """Itself, or a copy if its memory is not simply its elements."""
+        return self
 
     def _unwrap(self) -> Container:
         """Quadrants' manual gives this as the way from a `Tensor` to its field or ndarray."""
@@ -321,5 +332,5 @@ class Container(Convertible):
         return repr(self) if in_kernel() or self._memory is None else str(self.to_numpy())
 
     def __repr__(self) -> str:
-        shape = f", shape {self._memory.shape}" if self._memory else ""
+        shape = f", shape {self._shape}" if self._memory else ""
         return f"<{type(self).__name__} of {self.element_type}{shape}>"

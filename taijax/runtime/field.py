@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taijax.errors import OutOfBounds, TaichiRuntimeError, user_facing
+from taijax.errors import OutOfBounds, TaichiRuntimeError, TaichiTypeError, user_facing
 from taijax.frontend import builder
 from taijax.frontend.expr import element
 from taijax.frontend.functions import Func
 from taijax.frontend.iteration import Box, grouped
 from taijax.ir import nodes as ir
+from taijax.ir.sparse import Node
 from taijax.runtime.container import Container
 from taijax.runtime.conversion import Convertible
 from taijax.runtime.memory import Memory
@@ -36,6 +37,26 @@ class Field(Box, Convertible):
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
         raise NotImplementedError
 
+    @property
+    def _node(self) -> Node | None:  # type: ignore[override]
+        return self.snode._node
+
+    # A field of one axis under a dynamic SNode is a list.
+
+    def _whole_list(self) -> Any:
+        if not (builder.current("a list's method") and (whole := self.snode._list(self, ()))):
+            raise TaichiTypeError("only a field that is placed under a dynamic SNode has lists")
+        return whole
+
+    def append(self, val: Any) -> Any:
+        return self._whole_list().append(val)
+
+    def length(self) -> Any:
+        return self._whole_list().length()
+
+    def deactivate(self) -> None:
+        self._whole_list().deactivate()
+
 
 @Func
 def _fill(field: Any, value: Any) -> None:
@@ -43,27 +64,32 @@ def _fill(field: Any, value: Any) -> None:
         field[index] = value
 
 
-class DenseField(Container, Field):
+class PlacedField(Container, Field):
     def __init__(self, element: Type, name: str, is_primal: bool = True) -> None:
         super().__init__(element)
         self._name, self._is_primal = name or "field", is_primal
-        self._companions: dict[str, DenseField] = {}
-        self._primal: weakref.ref[DenseField] | None = None
+        self._companions: dict[str, PlacedField] = {}
+        self._primal: weakref.ref[PlacedField] | None = None
 
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
         if self._memory:
             raise TaichiRuntimeError("this field already has a place")
-        self._allocate(snode.shape, offset)
-        self._snode, self._buffer = snode, ir.Buffer(self._name, self.element_type, offset)
+        snode._house(self, offset)
         self._program.fields[self._buffer] = self
         if primal := self._primal() if self._primal else self:
             primal._adopt_placed()
 
+    def _settle(self, snode: SNode, offset: tuple[int, ...]) -> None:
+        self._allocate(snode.shape, offset)
+        self._snode, self._buffer = snode, ir.Buffer(self._name, self.element_type, offset)
+
     def _adopt_placed(self) -> None:
         for role, companion in self._companions.items():
             if self._memory and companion._memory:
-                if (companion.shape, companion.memory.offset) != (self.shape, self.memory.offset):
+                if (companion.shape, companion._offset) != (self.shape, self._offset):
                     raise TaichiRuntimeError(f".{role} needs the shape and the offset of its field, {self.shape}")
+                if companion._snode._sparse_nodes() != self._snode._sparse_nodes():
+                    raise TaichiRuntimeError(f".{role} must be under the same sparse SNodes as its field")
                 self._adopt(role, companion)
 
     @property
@@ -79,7 +105,7 @@ class DenseField(Container, Field):
             primal._adopt_placed()
 
     def _box(self) -> list[tuple[Any, Any]]:
-        return [(start, start + extent) for start, extent in zip(self.memory.offset, self.shape)]
+        return [(start, start + extent) for extent, start in zip(self.shape, self._offset)]
 
     def _buffers(self) -> dict[str, ir.Buffer]:
         return {"": self._buffer} if self._memory else {}
@@ -93,37 +119,38 @@ class DenseField(Container, Field):
 
     # The fields that hold its derivatives
 
-    def _companion(self, role: str) -> DenseField:
+    def _companion(self, role: str) -> PlacedField:
         if role not in self._companions:
-            companion = self._companions[role] = type(self)(self.element_type, f"{self._name}.{role}", is_primal=False)
+            kind = MatrixField if self.ndim else ScalarField
+            companion = self._companions[role] = kind(self.element_type, f"{self._name}.{role}", is_primal=False)
             companion._program, companion._primal = self._program, weakref.ref(self)
             companion._why_no_memory = f".{role} has no place: pass needs_{role}=True, or call ti.root.lazy_{role}()"
         return self._companions[role]
 
     def _place_companion(self, role: str) -> None:
         if not (companion := self._companion(role))._memory:
-            companion._place(self.snode, self.memory.offset)
+            companion._place(self.snode, self._offset)
 
     def _promise_companion(self, role: str) -> None:
         self._program.promised.append((weakref.ref(self), role))
 
     @property
-    def grad(self) -> DenseField | None:
+    def grad(self) -> PlacedField | None:
         return self._companion("grad") if self._is_primal and self.dtype.is_float else None
 
     @property
-    def dual(self) -> DenseField | None:
+    def dual(self) -> PlacedField | None:
         return self._companion("dual") if self._is_primal and self.dtype.is_float else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return make_field, (self.element_type, self.shape, None, self._name, self.memory.offset), self.__getstate__()
+        return make_field, (self.element_type, self.shape, None, self._name, self._offset), self.__getstate__()
 
 
-class ScalarField(DenseField):
+class ScalarField(PlacedField):
     pass
 
 
-class MatrixField(DenseField):
+class MatrixField(PlacedField):
     @user_facing
     def get_scalar_field(self, *indices: int) -> ScalarField:
         """One component of every element, as a field of its own that shares their memory."""
@@ -147,6 +174,9 @@ class _ComponentField(ScalarField):
     @property
     def memory(self) -> Memory:
         return self._whole.memory
+
+    _shape = property(lambda self: self._whole._shape)  # type: ignore[assignment]
+    _offset = property(lambda self: self._whole._offset)  # type: ignore[assignment]
 
     def _read(self, position: tuple[int, ...], component: int) -> ir.Scalar:
         return self._whole._read(position, self._number)
@@ -172,15 +202,15 @@ class _ComponentField(ScalarField):
         return self._whole._placed_roles()
 
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
-        if not (placed := self._whole._memory):
+        if not (placed := self._whole)._memory:
             self._whole._place(snode, offset)
-        elif (placed.shape, placed.offset) != (snode.shape, offset):
+        elif (placed.shape, placed._offset) != (snode.shape, offset):
             raise TaichiRuntimeError(f"the components of a field need one shape, not {placed.shape} and {snode.shape}")
 
     def _in_kernel(self, key: Any) -> Any:
         return self._whole._in_kernel(key)[divmod(self._number, self._whole.m)[: self._whole.ndim]]
 
-    def _companion(self, role: str) -> DenseField:
+    def _companion(self, role: str) -> PlacedField:
         whole = self._whole._companion(role)
         assert isinstance(whole, MatrixField)
         return whole._components[self._number]

@@ -15,8 +15,11 @@ from taijax.errors import TaichiError, TaichiRuntimeError, TaichiRuntimeTypeErro
 from taijax.frontend.builder import Builder, in_kernel
 from taijax.frontend.functions import Function
 from taijax.frontend.translation import Translation, translate
+from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
 from taijax.ir.printer import show
+from taijax.ir.sparse import Pool
+from taijax.jax_backend.sparse import lowered
 from taijax.limits import deeper_stack
 from taijax.runtime import foreign, program
 from taijax.runtime.backend import Observer
@@ -28,6 +31,7 @@ from taijax.runtime.members import Live, MemberFinder
 from taijax.runtime.memory import Memory
 from taijax.runtime.method import Method
 from taijax.runtime.parameters import Parameter, parameter_for
+from taijax.runtime.pools import Pools
 from taijax.runtime.values import result_from
 from taijax.types.annotations import Result, result_type
 from taijax.types.scalar import u32
@@ -43,6 +47,8 @@ class _Instance:
     constant: frozenset[int]
     watches: list[weakref.ref[object]]
     """They end it when an object in its key dies: another may get that `id`, and its fields should be freed."""
+    demands: dict[Pool, float]
+    """The most slots that it asks of the pools of sparse fields."""
     binding: Binding | None = None
     """That of every call, if it takes no arrays."""
 
@@ -161,7 +167,10 @@ class _Compiled:
                     require_writable(memory.for_launch, binding.storages(), self.source.name)
         if instance.code.is_random:
             inputs.scalars.extend((u32.wrap(running.config.random_seed), running.count_random_launch()))
-        results = running.session.launch(Call(binding, inputs.scalars))
+        call = Call(binding, inputs.scalars)
+        results = (
+            running.made(Pools).launch(call, instance.demands) if instance.demands else running.session.launch(call)
+        )
         for position, original in inputs.copies:
             if inputs.memories[position] in binding.written:
                 foreign.copy_back(original, inputs.memories[position].for_launch)
@@ -205,12 +214,14 @@ class _Compiled:
 
         keeps_lines = any(observer.needs_lines for observer in self.observers)
         translation = translate(self.source, receive, self.result, running.config, keeps_lines)
-        kernel, members = translation.kernel, finder.finish()
+        (kernel, demands, frees), members = lowered(translation.kernel), finder.finish()
+        if frees:
+            running.made(Pools).may_have_garbage = True
         key = (*inputs.key, *members)
         positions = {buffer: position for (position, _), buffer in inputs.buffers.items()}
-        sources = [positions[x] if x in positions else running.fields[x].memory for x in kernel.buffers]
+        sources = [positions[x] if x in positions else running.memory_of(x) for x in kernel.buffers]
         memories = (inputs.memories[source] if isinstance(source, int) else source for source in sources)
-        code = self.code_for(translation, is_repeatable=any(memory.companions for memory in memories))
+        code = self.code_for(replace(kernel, is_repeatable=any(memory.companions for memory in memories)), translation)
         for k in code.written:
             if sources.count(sources[k]) > 1:
                 cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
@@ -221,18 +232,17 @@ class _Compiled:
         forget = functools.partial(_forget, weakref.ref(self), key)
         watches = [weakref.ref(value, forget) for value in inputs.watched]
         constant = frozenset(k for k, source in enumerate(sources) if source in inputs.constant)
-        instance = self.instances[key] = _Instance(code, sources, constant, watches)
+        instance = self.instances[key] = _Instance(code, sources, constant, watches, demands)
         if not inputs.memories:
             instance.binding = instance.bind(())
         return instance
 
-    def code_for(self, translation: Translation, is_repeatable: bool) -> Code:
+    def code_for(self, kernel: ir.Kernel, translation: Translation) -> Code:
         """Instances often differ only in their fields, as when two buffers swap roles each step, and share code."""
-        kernel = replace(translation.kernel, is_repeatable=is_repeatable)
         text = show(kernel)
         if self.program.config.print_ir:
             print(text)
-        form = text, is_repeatable, kernel.annotated, *(s.span for s in walk(kernel.body))
+        form = text, kernel.is_repeatable, kernel.annotated, *(s.span for s in walk(kernel.body))
         if form not in self.codes:
             observers = [*(_debuggers() if translation.has_breakpoint else ()), *self.observers]
             self.codes[form] = Code(kernel, self.program.backend, translation.is_random, observers)

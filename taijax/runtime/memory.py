@@ -86,6 +86,9 @@ class Session:
         memory.version += 1
         action(memory.storage)
 
+    def resized(self, memory: Memory) -> None:
+        """It has become longer along its first axis."""
+
     def customised(self, function: Callable[[], Any], gradient: Callable[[], None] | None) -> Any:
         """Call a function that has a gradient of its own, or none.
 

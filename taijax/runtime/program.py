@@ -22,7 +22,7 @@ from taijax.refinterp.backend import ReferenceBackend
 from taijax.runtime import notices
 from taijax.runtime.backend import Backend, Observer
 from taijax.runtime.maker import Maker
-from taijax.runtime.memory import Session
+from taijax.runtime.memory import Memory, Session
 from taijax.runtime.options import BACKENDS, Arch, Config, Extension, backend_factory, configure, is_extension_supported
 from taijax.runtime.timing import Timer
 from taijax.types.scalar import ScalarType, defaults, f32, i32, u32
@@ -37,6 +37,9 @@ class Program(Maker):
         self.config, self.backend = config, backend
         self.fields: weakref.WeakValueDictionary[ir.Buffer, Any] = weakref.WeakValueDictionary()
         """Those that have a place."""
+        self.sparse_snodes: dict[Any, None] = {}
+        self.sparse_memories: dict[ir.Buffer, Memory] = {}
+        """Of the buffers that hold sparse fields and their SNodes."""
         self.kernels: weakref.WeakKeyDictionary[object, Any] = weakref.WeakKeyDictionary()
         """What each kernel has compiled for this program."""
         self.promised: list[tuple[weakref.ref[Any], str]] = []
@@ -53,6 +56,9 @@ class Program(Maker):
         if self.config.backend == "jax":
             return self.backend
         return _make_backend(replace(self.config, backend="jax"), _xla().find_device("cpu"))
+
+    def memory_of(self, buffer: ir.Buffer) -> Memory:
+        return self.sparse_memories.get(buffer) or self.fields[buffer].memory
 
     def count_random_launch(self) -> Any:
         """How many came before, as a u32. In a traced loop that is traced too."""
@@ -171,6 +177,8 @@ def reset() -> None:
     if ended:
         ended.is_running = False
         ended.kernels.clear()
+        ended.sparse_snodes.clear()
+        ended.sparse_memories.clear()
         ended.forget()
         ended.backend.sync()
 

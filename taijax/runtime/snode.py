@@ -1,13 +1,14 @@
-"""`ti.root` and its dense nodes. They give fields their shapes; the backend chooses the memory layout."""
+"""`ti.root` and its nodes, which give fields their shapes. The backend chooses the memory layout."""
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from taijax.errors import TaichiRuntimeError, not_built, user_facing
+from taijax.errors import TaichiRuntimeError, user_facing
 from taijax.frontend.iteration import Box
 from taijax.frontend.matrix import Vector
 from taijax.runtime import program
@@ -51,13 +52,39 @@ class SNode(Box):
     @user_facing
     def dense(self, axes: Sequence[int], dimensions: Any) -> SNode:
         """Split each cell into `dimensions` cells along `axes`."""
+        return self._child(self._split(axes, dimensions))
+
+    @user_facing
+    def pointer(self, axes: Sequence[int], dimensions: Any) -> SNode:
+        """As `dense`, but a cell is active, and takes memory, only once something in it has been written."""
+        return self._sparse_child("pointer", axes, dimensions)
+
+    @user_facing
+    def bitmasked(self, axes: Sequence[int], dimensions: Any) -> SNode:
+        """As `dense`, but a cell is active only once something in it has been written."""
+        return self._sparse_child("bitmasked", axes, dimensions)
+
+    @user_facing
+    def dynamic(self, axis: Sequence[int], dimension: int, chunk_size: int | None = None) -> SNode:
+        """Give each cell a list of up to `dimension` cells, along a new axis. `chunk_size` changes nothing."""
+        if not isinstance(axis, Sequence) or len(axis) != 1 or axis[0] in self._extents:
+            raise TaichiRuntimeError("dynamic() takes one axis, such as ti.j, which no SNode above it has")
+        return self._sparse_child("dynamic", axis, dimension)
+
+    def _sparse_child(self, kind: str, axes: Sequence[int], dimensions: Any) -> SNode:
+        self._require_open()
+        extents = self._extents | self._split(axes, dimensions)
+        child: SNode = importlib.import_module("taijax.sparse.snode").SparseSNode(self, extents, kind)
+        return child
+
+    def _split(self, axes: Sequence[int], dimensions: Any) -> dict[int, int]:
         if not isinstance(axes, Sequence):
-            raise TaichiRuntimeError(f"dense() takes axes such as ti.ij first, not {axes!r}")
+            raise TaichiRuntimeError(f"an SNode takes axes such as ti.ij first, not {axes!r}")
         sizes = as_shape(dimensions)
         sizes *= len(axes) if len(sizes) == 1 else 1
         if len(sizes) != len(axes) or min(sizes, default=1) < 1:
             raise TaichiRuntimeError(f"{len(axes)} axes need as many positive sizes, not {sizes}")
-        return self._child({a: self._extents.get(a, 1) * size for a, size in zip(axes, sizes)})
+        return {a: self._extents.get(a, 1) * size for a, size in zip(axes, sizes)}
 
     @user_facing
     def place(self, *fields: Any, offset: Any = None) -> SNode:
@@ -70,6 +97,7 @@ class SNode(Box):
                 self.place(*field, offset=offset)
             elif hasattr(type(field), "_place"):
                 field._place(self._child({}), start)
+                self._took(field)
             else:
                 raise TaichiRuntimeError(f"only fields can be placed, not {type(field).__name__}")
         return self
@@ -87,13 +115,28 @@ class SNode(Box):
             if getattr(field, role) is not None:
                 field._place_companion(role)
 
+    @user_facing
     def deactivate_all(self) -> None:
-        """Dense cells are always active."""
+        """Deactivate the cells of this node and of those under it. Dense ones are always active."""
+        for snode in reversed(self._sparse_below()):
+            snode._deactivate_under(self)
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("pointer", "bitmasked", "dynamic", "quant_array"):
-            not_built(f"SNode.{name}")
-        raise AttributeError(f"an SNode has no attribute {name!r}")
+    def _sparse_below(self) -> list[Any]:
+        return [snode for snode in program.current().sparse_snodes if self in snode._path()]
+
+    # What is different under a sparse node
+
+    def _house(self, field: Any, offset: tuple[int, ...]) -> None:
+        field._settle(self, offset)
+
+    def _took(self, field: Any) -> None:
+        """It has been placed here."""
+
+    def _sparse_nodes(self) -> list[Any]:
+        return []
+
+    def _list(self, field: Any, key: Any) -> Any:
+        return None
 
 
 root = SNode()
@@ -129,6 +172,8 @@ class SNodeTree:
         if self._program.is_running:
             for field in self._builder._fields():
                 field._free()
+            for snode in self._builder._sparse_below():
+                snode._free()
             for compiled in self._program.kernels.values():
                 compiled.instances.clear()
 

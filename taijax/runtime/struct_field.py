@@ -11,14 +11,15 @@ from taijax.errors import TaichiRuntimeTypeError, user_facing
 from taijax.frontend import builder
 from taijax.frontend.struct import Struct, members_for, no_such_member
 from taijax.ir import nodes as ir
+from taijax.ir.sparse import Node
 from taijax.runtime.container import refuse_iteration
-from taijax.runtime.field import DenseField, Field
+from taijax.runtime.field import Field, PlacedField
 from taijax.runtime.snode import SNode
 from taijax.types.compound import StructType, naming_member
 
 
-def _as_source(leaf: DenseField, source: Any) -> DenseField:
-    if not isinstance(source, DenseField):
+def _as_source(leaf: PlacedField, source: Any) -> PlacedField:
+    if not isinstance(source, PlacedField):
         raise TaichiRuntimeTypeError("a struct cannot be copied to a number, a vector or a matrix")
     leaf._require_shape(np.broadcast_to(0, source.shape + source.element_shape))
     return source
@@ -45,8 +46,8 @@ class StructField(Field):
             raise AttributeError(name)
         return self._attributes.get(name) or StructField.get_member_field(self, name)
 
-    def _first(self) -> DenseField:
-        member: DenseField | StructField = next(iter(self._members.values()))
+    def _first(self) -> PlacedField:
+        member: PlacedField | StructField = next(iter(self._members.values()))
         return member._first() if isinstance(member, StructField) else member
 
     @property
@@ -60,6 +61,10 @@ class StructField(Field):
     def _place(self, snode: SNode, offset: tuple[int, ...]) -> None:
         for member in self._members.values():
             member._place(snode, offset)
+
+    @property
+    def _node(self) -> Node | None:  # type: ignore[override]
+        return self._first()._node
 
     def _box(self) -> list[tuple[Any, Any]]:
         return self._first()._box()
@@ -107,9 +112,9 @@ class StructField(Field):
 
     # Contents. Every part of a new value is checked and read before any is stored.
 
-    def _leaves(self, value: Any, check: Callable[[DenseField, Any], Any]) -> list[tuple[DenseField, Any]]:
+    def _leaves(self, value: Any, check: Callable[[PlacedField, Any], Any]) -> list[tuple[PlacedField, Any]]:
         """Each field of numbers, with its checked part of a struct or of a dict."""
-        leaves: list[tuple[DenseField, Any]] = []
+        leaves: list[tuple[PlacedField, Any]] = []
         for name, part in members_for(self._members, value).items():
             member = self._members[name]
             with naming_member(name):
@@ -118,19 +123,21 @@ class StructField(Field):
                 )
         return leaves
 
-    def _map(self, function: Callable[[DenseField], Any]) -> dict[str, Any]:
+    def _map(self, function: Callable[[PlacedField], Any]) -> dict[str, Any]:
         return {k: x._map(function) if isinstance(x, StructField) else function(x) for k, x in self._members.items()}
 
     @user_facing
-    def __getitem__(self, key: Any) -> Struct:
+    def __getitem__(self, key: Any) -> Any:
         if builder.in_kernel():
+            if (whole_list := self._first().snode._list(self, key)) is not None:
+                return whole_list
             return Struct._of({name: member[key] for name, member in self._members.items()}, self._struct_type)
         self._first()._position(key)
         return _StructView(self, key)
 
     @user_facing
     def __setitem__(self, key: Any, value: Any) -> None:
-        for leaf, part in self._leaves(value, DenseField._checked):
+        for leaf, part in self._leaves(value, PlacedField._checked):
             leaf[key] = part
 
     __iter__ = refuse_iteration
@@ -143,23 +150,23 @@ class StructField(Field):
             for leaf, part in self._leaves(value, lambda _, part: part):
                 leaf.fill(part)
         else:
-            for leaf, element in self._leaves(value, DenseField._filler):
+            for leaf, element in self._leaves(value, PlacedField._filler):
                 leaf._overwrite("fill", element)
 
     def to_numpy(self, *, keep_dims: bool = False, copy: bool | None = True) -> dict[str, Any]:
         return self._map(lambda leaf: leaf.to_numpy(keep_dims=keep_dims, copy=copy))
 
     def to_jax(self) -> dict[str, Any]:
-        return self._map(DenseField.to_jax)
+        return self._map(PlacedField.to_jax)
 
     @user_facing
     def from_numpy(self, array_dict: dict[str, Any]) -> None:
-        for leaf, array in self._leaves(array_dict, DenseField._checked_array):
+        for leaf, array in self._leaves(array_dict, PlacedField._checked_array):
             leaf.from_numpy(array)
 
     @user_facing
     def from_jax(self, array_dict: dict[str, Any]) -> None:
-        for leaf, array in self._leaves(array_dict, DenseField._checked_array):
+        for leaf, array in self._leaves(array_dict, PlacedField._checked_array):
             leaf.from_jax(array)
 
     @user_facing

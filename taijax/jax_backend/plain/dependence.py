@@ -31,8 +31,9 @@ def dependence(
     """Between iterations that differ in one of these indices."""
     found, by_root = Dependence(), dict[ir.Root, list[ir.Access]]()
     for s in accesses(loop.body):
-        if not (isinstance(s.place.root, Stack) or footprints.outline.is_defined_in(s.place.root, loop)):
-            by_root.setdefault(s.place.root, []).append(s)
+        root = s.place.root
+        if not (isinstance(root, Stack) or root in loop.owned or footprints.outline.is_defined_in(root, loop)):
+            by_root.setdefault(root, []).append(s)
     for some in by_root.values():
         for group in _overlapping(some, loop, footprints) if _writes(some) else ():
             if not (writes := _writes(group)) or all(_tells(group, index, loop, footprints) for index in indices):

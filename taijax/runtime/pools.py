@@ -1,0 +1,183 @@
+"""The memory of a program's sparse SNodes. Shapes are fixed during a launch, so pools grow between launches."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import math
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taijax.errors import TaichiAssertionError, TaichiRuntimeError
+from taijax.ir import nodes as ir
+from taijax.ir.sparse import Array, Pool
+from taijax.limits import MOST_SCALARS
+from taijax.runtime.copying import copy_call
+from taijax.runtime.gradients import reader, usage
+from taijax.runtime.launch import Call, Code
+from taijax.runtime.memory import Memory
+from taijax.runtime.program import Program
+from taijax.runtime.snapshot import Snapshot
+
+_SPECIAL_SLOTS = 2
+
+
+@dataclass
+class _Account:
+    flags: Array | None
+    """Those of the cells that must keep their slots."""
+    pages: list[ir.Buffer] = field(default_factory=list)
+    lists: list[ir.Buffer] = field(default_factory=list)
+    """They grow in step with the pages, but are not cut into them."""
+    promised: float = 0
+    """No more slots than this have been given out."""
+
+
+class Pools:
+    def __init__(self, running: Program) -> None:
+        self.running, self.memories = running, running.sparse_memories
+        self.accounts: dict[Pool, _Account] = {}
+        """A pool comes after the one that holds its table."""
+        self.may_have_garbage = False
+
+    def open(self, pool: Pool, flags: Array | None) -> None:
+        self.accounts[pool] = _Account(flags)
+
+    def capacity(self, pool: Pool) -> int:
+        return self.memories[pool.owners].shape[0] - _SPECIAL_SLOTS
+
+    def count(self, pool: Pool) -> int:
+        return int(self.memories[pool.count].storage.read((), 0))
+
+    # Launches
+
+    def launch(self, call: Call, demands: Mapping[Pool, float]) -> Sequence[Any]:
+        """If it may ask for any number of slots it is tried, and if they run out it is undone and tried with more."""
+        session = self.running.session
+        if session.is_tracing or self.set_aside(demands):
+            return session.launch(call)
+        is_rehearsal = bool(session.name or call.code.observers)  # They must see it only once.
+        while True:
+            finish = self.attempt(call)
+            wanted = {pool: self.count(pool) for pool in demands}
+            if (is_enough := all(wanted[pool] <= self.capacity(pool) for pool in demands)) and not is_rehearsal:
+                self.note_counts(wanted)
+                return finish(keeps=True)
+            finish(keeps=False)
+            if is_enough:
+                self.note_counts(wanted)
+                return session.launch(call)
+            self.make_room({pool: wanted[pool] - self.count(pool) for pool in demands})
+
+    def attempt(self, call: Call) -> Callable[..., Any]:
+        """Gives a function that either keeps what the launch did, or undoes it."""
+        self.running.backend.check()
+        written = call.code.made(usage, call.shapes).written.at(call.scalars, reader(call))
+        snapshots = [Snapshot(self.running, call.memories[k], ranges) for k, ranges in written]
+        results: Sequence[Any] = ()
+        fault = None
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            try:
+                results = call.code.made(_unobserved)(call.scalars, call.binding.storages_to_write())
+                self.running.backend.check()
+            except TaichiAssertionError as error:
+                fault = error
+
+        def finish(keeps: bool) -> Sequence[Any]:
+            if not keeps:
+                for snapshot in snapshots:
+                    snapshot.restore()
+                return ()
+            sys.stdout.write(printed.getvalue())
+            if fault:
+                raise fault
+            return results
+
+        return finish
+
+    def note_counts(self, counts: Mapping[Pool, float]) -> None:
+        for pool, count in counts.items():
+            self.accounts[pool].promised = count
+
+    def set_aside(self, demands: Mapping[Pool, float]) -> bool:
+        """Whether it could. For slots that may never be wanted, it does no more than double a pool."""
+        accounts = self.accounts
+        if not all(self.fits(pool, accounts[pool].promised + slots) for pool, slots in demands.items()):
+            self.note_counts({pool: self.count(pool) for pool in demands})
+            short = {x: slots for x, slots in demands.items() if not self.fits(x, accounts[x].promised + slots)}
+            if any(slots > self.capacity(pool) for pool, slots in short.items()):
+                return False
+            self.make_room(short)
+        self.note_counts({pool: accounts[pool].promised + slots for pool, slots in demands.items()})
+        return True
+
+    def fits(self, pool: Pool, slots: float) -> bool:
+        return self.capacity(pool) >= min(slots, pool.table.grid.size)
+
+    # Growth
+
+    def make_room(self, more: Mapping[Pool, float]) -> None:
+        """And a quarter again, so that a pool is collected or grown only after many pages have been given out."""
+        if more and self.may_have_garbage and not self.running.session.name:  # A Tape knows pages by their slots.
+            self.collect()
+        for pool, slots in more.items():
+            if not self.fits(pool, wanted := 1.25 * (self.count(pool) + slots)):
+                self.grow(pool, max(math.ceil(wanted), 2 * self.capacity(pool)))
+
+    def grow(self, pool: Pool, capacity: int) -> None:
+        account, running = self.accounts[pool], self.running
+        memories = [self.memories[buffer] for buffer in (pool.owners, *account.pages, *account.lists)]
+        old = self.capacity(pool) + _SPECIAL_SLOTS
+        most = min(MOST_SCALARS * old // (math.prod(x.shape) * x.element.size) for x in memories)
+        slots = min(capacity + _SPECIAL_SLOTS, pool.table.grid.size + _SPECIAL_SLOTS, most)
+        if slots <= old:
+            raise TaichiRuntimeError("the active blocks of a sparse field must hold fewer than 2**31 scalars")
+        for memory in memories:
+            shape = memory.shape[0] // old * slots, *memory.shape[1:]
+            storage = running.backend.allocate(shape, memory.element)
+            larger = Memory(memory.name, memory.element, shape, storage, storage)
+            copy_call(running, memory, larger, memory.shape, [0] * 2 * len(shape)).run()
+            memory.shape, memory.version = shape, memory.version + 1
+            memory.move(storage, storage)
+            running.session.resized(memory)
+
+    def collect(self) -> None:
+        """Take back the slots whose pages are empty, and move the others together."""
+        contents = functools.cache(lambda buffer: self.memories[buffer].contents())
+        changed: dict[ir.Buffer, None] = {}
+        for pool, account in reversed(self.accounts.items()):
+            owners, count = contents(pool.owners), self.count(pool)
+            pages, table = owners[1 : count + 1].copy(), pool.table
+            is_live = np.zeros(count, bool)
+            for buffer in account.pages if count else ():
+                is_live |= contents(buffer)[1 : count + 1].reshape(count, -1).any(axis=1)
+            if flags := account.flags:
+                is_live |= contents(flags.buffer)[_positions(flags, pages, contents)] != 0
+            if (live := np.count_nonzero(is_live)) == count:
+                continue
+            contents(table.buffer)[_positions(table, pages, contents)] = is_live.cumsum() * is_live
+            for array in map(contents, [pool.owners, *account.pages]):
+                array[1 : live + 1], array[live + 1 : count + 1] = array[1 : count + 1][is_live], 0
+            contents(pool.count)[()] = account.promised = live
+            changed.update(dict.fromkeys([table.buffer, pool.owners, pool.count, *account.pages]))
+        for buffer in changed:
+            self.running.session.overwrite(self.memories[buffer], lambda x, b=buffer: x.from_numpy(contents(b)))
+
+
+def _unobserved(code: Code) -> Any:
+    return code.backend.compile(code.kernel)
+
+
+def _positions(array: Array, indices: NDArray[Any], contents: Callable[[ir.Buffer], NDArray[Any]]) -> tuple[Any, ...]:
+    """In its buffer, of the cells whose indices are the rows."""
+    if not (pool := array.pool):
+        return tuple(indices.T)
+    table = pool.table
+    pages = np.stack([indices[:, k] // divisor for k, divisor in array.grid.divisors(table.grid)], axis=1)
+    return contents(table.buffer)[_positions(table, pages, contents)], *(indices % array.grid.block(table.grid)).T

@@ -1,0 +1,207 @@
+"""Sparse SNodes and those under them. They choose how their arrays are kept."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from taijax.errors import TaichiRuntimeError, TaichiValueError, user_facing
+from taijax.frontend.expr import subscripts
+from taijax.ir import nodes as ir
+from taijax.ir.sparse import Array, Grid, Kind, Listing, Node, Pool
+from taijax.limits import MOST_SCALARS
+from taijax.runtime import program
+from taijax.runtime.memory import Memory
+from taijax.runtime.pools import Pools
+from taijax.runtime.snode import SNode
+from taijax.sparse.field import SparseField
+from taijax.sparse.functions import List
+from taijax.sparse.kernels import deactivate_each
+from taijax.types.compound import Type
+from taijax.types.scalar import i32, u8
+
+MOST_WHOLE_CELLS, MOST_WHOLE_FLAGS = 1 << 24, 1 << 20
+"""An array of more is cut into pages. Flags are searched, so they have a lower limit."""
+
+FIRST_POOL_SCALARS = 1 << 20
+_FEWEST_PAGES = 8
+
+
+class SparseSNode(SNode):
+    def __init__(self, parent: SNode, extents: dict[int, int], kind: Kind) -> None:
+        super().__init__(parent, extents)
+        if max(self.shape) > MOST_SCALARS:
+            raise TaichiValueError(f"shape {self.shape} gives indices that do not fit in i32")
+        self._program = program.current()
+        self._pools, self._placed, self._is_sealed = self._program.made(Pools), list[Any](), False
+        self._above = parent if isinstance(parent, SparseSNode) else None
+        self._top: SparseSNode = self._above._top if self._above else self
+        self._owned: list[ir.Buffer] = []
+        outer = self._above._own if self._above else Node("dense", _grid(parent), None)
+        self._own = node = Node(kind, _grid(self), outer)
+        outer.children.append(node)
+        self._program.sparse_snodes[self] = None
+        if kind == "dynamic":
+            node.state = self._array("lengths", i32, outer.grid, self._above, MOST_WHOLE_CELLS)
+        elif kind != "dense":
+            node.state = self._array(
+                "flags", u8, node.grid, self._above, MOST_WHOLE_FLAGS if kind == "pointer" else None
+            )
+        for snode in self._sparse_path():
+            is_block = snode._own.kind == "bitmasked" and snode._own.grid.size < node.grid.size
+            if (is_block or snode._own.kind == "pointer") and not snode._own.listing:
+                snode._add_listing()
+
+    def _sparse_path(self) -> list[SparseSNode]:
+        return [snode for snode in self._path() if isinstance(snode, SparseSNode)]
+
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        self._seal()
+        return self._own
+
+    def _seal(self) -> None:
+        """Whoever uses a node counts on knowing all that is under it."""
+        if not (self._program.is_running and self in self._program.sparse_snodes):
+            raise TaichiRuntimeError("this SNode has been destroyed, or was created before the last ti.init()")
+        self._top._is_sealed = True
+
+    def _require_open(self) -> None:
+        super()._require_open()
+        self._require_unsealed()
+
+    def _require_unsealed(self) -> None:
+        if self._top._is_sealed:
+            raise TaichiRuntimeError("nothing can be added under a sparse SNode once it has been used")
+
+    def _child(self, extents: dict[int, int]) -> SNode:
+        self._require_open()
+        return SparseSNode(self, self._extents | extents, "dense")
+
+    def _took(self, field: Any) -> None:
+        self._placed += [field] * getattr(field, "_is_primal", True)
+
+    def _sparse_nodes(self) -> list[Node]:
+        return self._own.path()
+
+    def _house(self, field: Any, offset: tuple[int, ...]) -> None:
+        self._require_unsealed()
+        most = MOST_WHOLE_CELLS * 4 // max(4, field.element_type.size)
+        array = self._array(field._name, field.element_type, self._own.grid, self, most, may_add_pool=False)
+        self._own.fields.append(array)
+        SparseField.adopt(field, self, array, offset)
+
+    # Memory
+
+    def _buffer(self, name: str, element: Type, shape: tuple[int, ...]) -> ir.Buffer:
+        if math.prod(shape) * element.size > MOST_SCALARS:
+            raise TaichiValueError(f"shape {shape} must hold fewer than 2**31 scalars; put a pointer SNode above it")
+        buffer, storage = ir.Buffer(name, element, (0,) * len(shape)), self._program.backend.allocate(shape, element)
+        self._program.sparse_memories[buffer] = Memory(name, element, shape, storage, storage)
+        self._owned.append(buffer)
+        return buffer
+
+    def _array(
+        self,
+        name: str,
+        element: Type,
+        grid: Grid,
+        start: SparseSNode | None,
+        most: int | None,
+        may_add_pool: bool = True,
+    ) -> Array:
+        """If it has more than `most` cells, it gets the pages of the first pointer or list from `start` up."""
+        most, pool = most or MOST_WHOLE_CELLS, None
+        if grid.size > most:
+            holders = (x for x in (start._sparse_path() if start else ()) if x._own.kind in ("pointer", "dynamic"))
+            if holder := next((x for x in holders if x._pages().size >= _FEWEST_PAGES), None):
+                pages, node = holder._pages(), holder._own
+                flags = node.state if node.kind == "pointer" else None
+                pool = node.pool = node.pool or holder._pool(pages, holder._above, flags, grid.size * element.size)
+            elif may_add_pool:
+                pool = self._pool(_coarse_enough(grid, most), None, None, grid.size)
+        if not pool:
+            return Array(grid, self._buffer(name, element, grid.shape), None)
+        slots = self._program.sparse_memories[pool.owners].shape[0]
+        buffer = self._buffer(name, element, (slots, *grid.block(pool.table.grid)))
+        self._pools.accounts[pool].pages.append(buffer)
+        return Array(grid, buffer, pool)
+
+    def _pages(self) -> Grid:
+        node = self._own
+        if node.kind != "dynamic":
+            return node.grid
+        chunk = 1 << node.capacity.bit_length() // 2  # About as long as a list's table of chunks.
+        return node.grid._replace(
+            shape=tuple(-(-n // chunk) if k == node.axis else n for k, n in enumerate(self.shape))
+        )
+
+    def _pool(self, pages: Grid, start: SparseSNode | None, flags: Array | None, scalars: int) -> Pool:
+        table = self._array("slots", i32, pages, start, MOST_WHOLE_CELLS // (1 if self._own.kind == "dynamic" else 4))
+        slots = min(pages.size, max(1, FIRST_POOL_SCALARS * pages.size // scalars)) + 2
+        exhausted = (
+            f"the SNode of shape {self.shape} has run out of blocks, and cannot get more inside a ti.functional "
+            "function; call its reserve(blocks) first"
+        )
+        pool = Pool(
+            table, self._buffer("owners", i32, (slots, len(pages.axes))), self._buffer("count", i32, ()), exhausted
+        )
+        self._pools.open(pool, flags)
+        return pool
+
+    def _add_listing(self) -> None:
+        flags = self._own.state
+        assert flags
+        shape = math.prod(self._program.sparse_memories[flags.buffer].shape), len(self.shape)
+        self._own.listing = Listing(self._buffer("cells", i32, shape), self._buffer("listed", i32, ()))
+        if flags.pool:
+            self._pools.accounts[flags.pool].lists.append(self._own.listing.cells)
+
+    @user_facing
+    def reserve(self, blocks: int) -> None:
+        """Make room for this many more active cells of a pointer, or chunks of a dynamic node's lists.
+
+        Only a `ti.functional` function needs that: elsewhere memory grows by itself.
+        """
+        if self._program.session.is_tracing:
+            raise TaichiRuntimeError("reserve() must be called before the ti.functional function, not inside it")
+        owned = {buffer for snode in self._sparse_path() for buffer in snode._owned}
+        self._pools.make_room({pool: blocks for pool in self._pools.accounts if pool.count in owned})
+
+    def _free(self) -> None:
+        del self._program.sparse_snodes[self]
+        for buffer in self._owned:
+            del self._program.sparse_memories[buffer]
+        self._pools.accounts = {
+            x: y for x, y in self._pools.accounts.items() if x.count in self._program.sparse_memories
+        }
+
+    def _deactivate_under(self, ancestor: SNode) -> None:
+        """Its share of the ancestor's `deactivate_all`. A pointer or a list empties all that is under it."""
+        between = [snode for snode in self._sparse_path()[1:] if ancestor in snode._path()]
+        if self._node.state and not any(snode._own.kind in ("pointer", "dynamic") for snode in between):
+            deactivate_each(self, self._parent if self._own.kind == "dynamic" else self)
+
+    def _list(self, field: Any, key: Any) -> List | None:
+        """For the SNode of a field: `field[key]`, if that leaves out the index of a dynamic node just above."""
+        index = subscripts(tuple(key) if isinstance(key, list) else key)
+        if not (self._above and (node := self._above._node).kind == "dynamic" and len(index) < len(self.shape)):
+            return None
+        starts = [start for k, (start, _) in enumerate(field._box()) if k != node.axis]
+        return List(field, [at - start if start else at for at, start in zip(index, starts)])
+
+    def __repr__(self) -> str:
+        return f"<{self._own.kind} SNode of shape {self.shape}>"
+
+
+def _grid(snode: SNode) -> Grid:
+    return Grid(tuple(sorted(snode._extents)), snode.shape)
+
+
+def _coarse_enough(grid: Grid, most: int) -> Grid:
+    """Pages for an array that has no pointer above it. Those at its edges may be part empty."""
+    shape = list(grid.shape)
+    while math.prod(shape) > max(1, min(most, grid.size // 64)):
+        longest = shape.index(max(shape))
+        shape[longest] = -(-shape[longest] // 2)
+    return grid._replace(shape=tuple(shape))
