@@ -9,15 +9,17 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from taijax.display import headless
+from taijax.display.audience import audience
+from taijax.display.recording import recording
 from taijax.runtime.program import sync
 
 
-def run(script: str, arguments: Sequence[str], frames: int | None) -> None:
-    sys.argv, headless.budget.left = [script, *arguments], frames
+def run(script: str, arguments: Sequence[str], frames: int | None, record: Path | None = None) -> None:
+    """With `frames`, no window opens and the script ends when it has shown so many. `record` is a GIF or MP4 file."""
+    sys.argv = [script, *arguments]
     if (folder := str(Path(script).resolve().parent)) not in sys.path[:1]:
         sys.path.insert(0, folder)
-    with contextlib.suppress(headless.FramesDone):
+    with recording(record) if record else contextlib.nullcontext() as keep, audience.watching(frames, keep):
         runpy.run_path(script, run_name="__main__")
         sync()
 
