@@ -86,8 +86,8 @@ class GUI(BaseWindow, events.Keys):
 
     @user_facing
     def circle(self, pos: Any, color: int = _WHITE, radius: float = 1) -> None:
-        (x, y), radius, color = point(pos, "pos"), number(radius, "radius"), hex_color(color)
-        self._frame.add(lambda picture: picture.disc(picture.pixels, x, y, radius, color, 1.0))
+        x, y = point(pos, "pos")
+        self._frame.add_shape(1, hex_color(color), number(radius, "radius"), x, y)
 
     @user_facing
     def circles(
@@ -101,31 +101,30 @@ class GUI(BaseWindow, events.Keys):
             color = palette[indices_into(palette_indices, "palette_indices", len(palette))]
         radii = one_or_each(radius, "radius", len(centres), float)
         colors = one_or_each(color, "color" if palette is None else "palette_indices", len(centres), np.int64)
-        self._frame.add(lambda picture: picture.discs(picture.pixels, centres, radii, colors, 1.0), centres.nbytes)
+        self._frame.add(lambda picture: picture.discs(centres, radii, colors), centres.nbytes)
 
     @user_facing
     def line(self, begin: Any, end: Any, radius: float = 1, color: int = _WHITE) -> None:
-        stroke = *point(begin, "begin"), *point(end, "end"), number(radius, "radius"), hex_color(color)
-        self._frame.add(lambda picture: picture.stroke(picture.pixels, *stroke))
+        (x, y), (to_x, to_y) = point(begin, "begin"), point(end, "end")
+        self._frame.add_shape(2, hex_color(color), number(radius, "radius"), x, y, to_x, to_y)
 
     @user_facing
     def lines(self, begin: Any, end: Any, radius: Any = 1, color: Any = _WHITE) -> None:
         starts = vectors(begin, "begin", 2, dtype=float)
         ends, count = vectors(end, "end", 2, count=len(starts), dtype=float), len(starts)
         radii, colors = one_or_each(radius, "radius", count, float), one_or_each(color, "color", count, np.int64)
-        self._frame.add(lambda picture: picture.strokes(picture.pixels, starts, ends, radii, colors), 2 * ends.nbytes)
+        self._frame.add(lambda picture: picture.strokes(starts, ends, radii, colors), 2 * ends.nbytes)
 
     @user_facing
     def triangle(self, a: Any, b: Any, c: Any, color: int = _WHITE) -> None:
-        shape = *point(a, "a"), *point(b, "b"), *point(c, "c"), hex_color(color)
-        self._frame.add(lambda picture: picture.triangle(picture.pixels, *shape))
+        self._frame.add_shape(3, hex_color(color), 0, *point(a, "a"), *point(b, "b"), *point(c, "c"))
 
     @user_facing
     def triangles(self, a: Any, b: Any, c: Any, color: Any = _WHITE) -> None:
         a = vectors(a, "a", 2, dtype=float)
         b, c = vectors(b, "b", 2, count=len(a), dtype=float), vectors(c, "c", 2, count=len(a), dtype=float)
         colors = one_or_each(color, "color", len(a), np.int64)
-        self._frame.add(lambda picture: picture.triangles(picture.pixels, a, b, c, colors), 3 * a.nbytes)
+        self._frame.add(lambda picture: picture.triangles(a, b, c, colors), 3 * a.nbytes)
 
     @user_facing
     def rect(self, topleft: Any, bottomright: Any, radius: float = 1, color: int = _WHITE) -> None:

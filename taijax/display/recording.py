@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from taijax.display.frame import Frame, require_painting
 from taijax.errors import TaichiRuntimeError, TaichiValueError
 from taijax.runtime.notices import warn
@@ -49,7 +47,7 @@ class _Reel:
         self._window = self._window or (title, frame.size)
         if self._window == (title, frame.size):
             draft = self.folder / "draft.png"  # An interrupt must not leave half a frame among the others.
-            optional("PIL.Image", "pictures").fromarray(np.rot90(frame.bytes())).save(draft, compress_level=1)
+            draft.write_bytes(frame.png())
             draft.replace(self.folder / (_NUMBERED % self.length))
             self.length += 1
 

@@ -53,7 +53,7 @@ class Slider(Widget):
         return [
             *steps,
             lambda picture: picture.box(track, _TRACK),
-            lambda picture: picture.disc(picture.pixels, x / picture.size[0], y / picture.size[1], 5.0, _KNOB, 1.0),
+            lambda picture: picture.assorted([1, _KNOB, 5, x / picture.size[0], y / picture.size[1], 0, 0, 0, 0]),
         ]
 
 

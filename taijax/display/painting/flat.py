@@ -12,6 +12,9 @@ import numpy as np
 from taijax.display.arguments import Array
 from taijax.display.painting.native import native
 
+# Columns that are turned into rows together, so that both stay in the cache.
+_BAND = 32
+
 
 @native
 def _between(low: float, high: float, size: int) -> tuple[int, int]:
@@ -22,20 +25,25 @@ def _between(low: float, high: float, size: int) -> tuple[int, int]:
 
 
 @native
-def _channels(color: int) -> tuple[float, float, float]:
-    return (color >> 16 & 255) * (1 / 255), (color >> 8 & 255) * (1 / 255), (color & 255) * (1 / 255)
+def _channels(color: int) -> tuple[np.float32, np.float32, np.float32]:
+    step = np.float32(1 / 255)
+    return np.float32(color >> 16 & 255) * step, np.float32(color >> 8 & 255) * step, np.float32(color & 255) * step
 
 
 @native
-def _cover(pixels: Array, i: int, j: int, rgb: tuple[float, float, float], share: float) -> None:
-    share = (share if share < 1 else 1.0) if share > 0 else 0.0
-    x, y = np.uint64(i), np.uint64(j)  # Numba tests a signed index for being negative.
-    for k in range(3):
-        pixels[x, y, k] = pixels[x, y, k] * (1 - share) + rgb[k] * share
+def _cover(pixels: Array, i: int, j: int, rgb: tuple[np.float32, ...], share: np.float32) -> None:
+    if share > 0:
+        share, x, y = (
+            min(share, np.float32(1)),
+            np.uint64(i),
+            np.uint64(j),
+        )  # Numba would test signed ones for wrapping.
+        for k in range(3):
+            pixels[x, y, k] = pixels[x, y, k] * (np.float32(1) - share) + rgb[k] * share
 
 
 @native
-def disc(pixels: Array, x: float, y: float, radius: float, color: int, sharpness: float) -> None:
+def _disc(pixels: Array, x: float, y: float, radius: float, color: int, sharpness: float) -> None:
     """The rim fades over one pixel, divided by `sharpness`. Pixels are sampled at their lower left corners."""
     width, height, _ = pixels.shape
     x, y, rgb = x * width, y * height, _channels(color)
@@ -43,18 +51,19 @@ def disc(pixels: Array, x: float, y: float, radius: float, color: int, sharpness
     bottom, top = _between(y - radius, y + radius, height)
     for i in range(left, right):
         for j in range(bottom, top):
-            _cover(pixels, i, j, rgb, (radius - math.sqrt((i - x) * (i - x) + (j - y) * (j - y))) * sharpness)
+            distance = np.sqrt(np.float32((i - x) * (i - x) + (j - y) * (j - y)))
+            _cover(pixels, i, j, rgb, np.float32((radius - distance) * sharpness))
 
 
 @native
 def discs(pixels: Array, centres: Array, radii: Array, colors: Array, sharpness: float) -> None:
     for n in range(len(centres)):
         radius, color = radii[min(n, len(radii) - 1)], colors[min(n, len(colors) - 1)]
-        disc(pixels, np.float64(centres[n, 0]), np.float64(centres[n, 1]), radius, color, sharpness)
+        _disc(pixels, np.float64(centres[n, 0]), np.float64(centres[n, 1]), radius, color, sharpness)
 
 
 @native
-def stroke(pixels: Array, x: float, y: float, to_x: float, to_y: float, radius: float, color: int) -> None:
+def _stroke(pixels: Array, x: float, y: float, to_x: float, to_y: float, radius: float, color: int) -> None:
     """A line with round ends, whose rim fades over one pixel."""
     width, height, _ = pixels.shape
     run, rise, rgb = (to_x - x) * width, (to_y - y) * height, _channels(color)
@@ -72,18 +81,18 @@ def stroke(pixels: Array, x: float, y: float, to_x: float, to_y: float, radius: 
         for j in range(bottom, top):
             along = min(max(((i - x) * run + (j - y) * rise) * inverse_square, 0.0), 1.0)
             dx, dy = i - x - along * run, j - y - along * rise
-            _cover(pixels, i, j, rgb, radius - math.sqrt(dx * dx + dy * dy))
+            _cover(pixels, i, j, rgb, np.float32(radius - math.sqrt(dx * dx + dy * dy)))
 
 
 @native
 def strokes(pixels: Array, starts: Array, ends: Array, radii: Array, colors: Array) -> None:
     for n in range(len(starts)):
         radius, color = radii[min(n, len(radii) - 1)], colors[min(n, len(colors) - 1)]
-        stroke(pixels, starts[n, 0], starts[n, 1], ends[n, 0], ends[n, 1], radius, color)
+        _stroke(pixels, starts[n, 0], starts[n, 1], ends[n, 0], ends[n, 1], radius, color)
 
 
 @native
-def triangle(pixels: Array, ax: float, ay: float, bx: float, by: float, cx: float, cy: float, color: int) -> None:
+def _triangle(pixels: Array, ax: float, ay: float, bx: float, by: float, cx: float, cy: float, color: int) -> None:
     width, height, _ = pixels.shape
     ax, bx, cx = ax * width - 0.5, bx * width - 0.5, cx * width - 0.5
     ay, by, cy = ay * height - 0.5, by * height - 0.5, cy * height - 0.5
@@ -105,7 +114,20 @@ def triangle(pixels: Array, ax: float, ay: float, bx: float, by: float, cx: floa
 @native
 def triangles(pixels: Array, a: Array, b: Array, c: Array, colors: Array) -> None:
     for n in range(len(a)):
-        triangle(pixels, a[n, 0], a[n, 1], b[n, 0], b[n, 1], c[n, 0], c[n, 1], colors[min(n, len(colors) - 1)])
+        _triangle(pixels, a[n, 0], a[n, 1], b[n, 0], b[n, 1], c[n, 0], c[n, 1], colors[min(n, len(colors) - 1)])
+
+
+@native
+def assorted(pixels: Array, rows: Array) -> None:
+    """Each row is one of `Frame.add_shape`."""
+    for n in range(len(rows)):
+        corners, color, radius = rows[n, 0], int(rows[n, 1]), rows[n, 2]
+        if corners == 1:
+            _disc(pixels, rows[n, 3], rows[n, 4], radius, color, 1.0)
+        elif corners == 2:
+            _stroke(pixels, rows[n, 3], rows[n, 4], rows[n, 5], rows[n, 6], radius, color)
+        else:
+            _triangle(pixels, rows[n, 3], rows[n, 4], rows[n, 5], rows[n, 6], rows[n, 7], rows[n, 8], color)
 
 
 @native
@@ -137,7 +159,18 @@ def stretch(source: Array, target: Array) -> None:
 
 
 @native
-def quantise(levels: Array, out: Array, rounding: np.float32) -> None:
-    for n in range(len(levels)):
-        level = levels[n] * np.float32(255) + rounding
-        out[n] = np.int32((level if level < 255 else np.float32(255)) if level > 0 else np.float32(0))
+def quantise(columns: Array, rounding: np.float32) -> Array:
+    """From columns of floats to rows of words, from the top, whose bytes are red, green, blue and 255."""
+    width, height = len(columns), columns.shape[1] // 3
+    rows, band = np.empty((height, width), np.uint32), np.empty((_BAND, 3 * height), np.uint8)
+    for start in range(0, width, _BAND):
+        count = min(_BAND, width - start)
+        for i in range(count):
+            for n in range(3 * height):
+                level = columns[start + i, n] * np.float32(255) + rounding
+                band[i, n] = np.int32((level if level < 255 else np.float32(255)) if level > 0 else np.float32(0))
+        for j in range(height):
+            row = rows[height - 1 - j, start:]
+            for i in range(count):
+                row[i] = band[i, 3 * j] | band[i, 3 * j + 1] << 8 | band[i, 3 * j + 2] << 16 | 255 << 24
+    return rows

@@ -13,19 +13,14 @@ from taijax.display.painting import flat, lettering, solid
 if TYPE_CHECKING:
     from taijax.display.ui.scene import View
 
-_NOTHING = np.empty((0, 6))
+_NONE = np.empty((0, 6))
 _NO_DEPTHS = np.empty((0, 0), np.float32)
-_FULL_LIGHT = (1.0, 1.0, 1.0)
+_WHITE = (1.0, 1.0, 1.0)
 _VERTICES_AT_ONCE = 1 << 18
 
 
 class Picture:
     """`pixels[x, y]` is red, green and blue, from the bottom left."""
-
-    # These take the pixels as their first argument.
-    disc, discs = staticmethod(flat.disc), staticmethod(flat.discs)
-    stroke, strokes = staticmethod(flat.stroke), staticmethod(flat.strokes)
-    triangle, triangles = staticmethod(flat.triangle), staticmethod(flat.triangles)
 
     def __init__(self, size: tuple[int, int], background: Color) -> None:
         self.size, self._background = size, background
@@ -44,10 +39,8 @@ class Picture:
     def rgba(self) -> Array:
         return _with_channels(self.pixels, 4, missing=1.0)
 
-    def bytes(self, rounding: float) -> Array:
-        levels = np.empty(self.pixels.shape, np.uint8)
-        flat.quantise(self.pixels.ravel(), levels.ravel(), np.float32(rounding))
-        return levels
+    def rows(self, rounding: float) -> Array:
+        return flat.quantise(self.pixels.reshape(self.size[0], -1), np.float32(rounding))[..., None].view(np.uint8)
 
     def image(self, image: Array) -> None:
         """Cover everything. The array may become the picture's own."""
@@ -61,6 +54,18 @@ class Picture:
         else:
             self.pixels = np.empty((*self.size, 3), np.float32)
             flat.stretch(np.fmin(np.fmax(image, 0), 1), self.pixels)
+
+    def discs(self, centres: Array, radii: Array, colors: Array, is_soft: bool = True) -> None:
+        flat.discs(self.pixels, centres, radii, colors, 1.0 if is_soft else 1e9)
+
+    def strokes(self, starts: Array, ends: Array, radii: Array, colors: Array) -> None:
+        flat.strokes(self.pixels, starts, ends, radii, colors)
+
+    def triangles(self, a: Array, b: Array, c: Array, colors: Array) -> None:
+        flat.triangles(self.pixels, a, b, c, colors)
+
+    def assorted(self, numbers: list[float]) -> None:
+        flat.assorted(self.pixels, np.fromiter(numbers, float, len(numbers)).reshape(-1, 9))
 
     def box(self, box: Box, color: int, opacity: float = 1.0) -> None:
         area = self._area(box)
@@ -85,7 +90,7 @@ class Picture:
     def unlit(self, points: Array, faces: Array, colors: Array, has_depth: bool) -> None:
         """Triangles between homogeneous points on the screen."""
         depths = self.depths if has_depth else _NO_DEPTHS
-        solid.triangles(self.pixels, depths, points[None], faces, colors, _NOTHING, _FULL_LIGHT, _NOTHING, False, False)
+        solid.triangles(self.pixels, depths, points[None], faces, colors, (_NONE, _NONE), _WHITE, _NONE, False, False)
 
     def ribbons(self, points: Array, pairs: Array, colors: Array, width: float, has_depth: bool) -> None:
         """Lines with square ends between such points, `width` pixels wide at any distance."""
@@ -99,12 +104,19 @@ class Picture:
         self.unlit(corners.reshape(-1, 4), faces.reshape(-1, 3), colors, has_depth)
 
     def mesh(
-        self, view: View, surface: Array, faces: Array, colors: Array, models: Array, two_sided: bool, wireframe: bool
+        self,
+        view: View,
+        surface: tuple[Array, Array],
+        faces: Array,
+        colors: Array,
+        models: Array,
+        two_sided: bool,
+        wireframe: bool,
     ) -> None:
         """A copy for each matrix in `models`. As in Taichi, all are lit as if they stood where the original does."""
-        step = _VERTICES_AT_ONCE // (len(surface) + 1) + 1
+        step = _VERTICES_AT_ONCE // (len(surface[0]) + 1) + 1
         for start in range(0, len(models), step):
-            points = view.project(surface[:, :3], models[start : start + step])
+            points = view.project(surface[0], models[start : start + step])
             light = view.ambient, view.lights, two_sided
             solid.triangles(self.pixels, self.depths, points, faces, colors, surface, *light, wireframe)
 

@@ -39,8 +39,13 @@ def _centres(low: float, high: float, size: int) -> tuple[int, int]:
 
 
 @native
-def _mix(values: Array, corners: tuple[int, int, int], weights: Triple, k: int) -> float:
-    return _dot(weights, (values[corners[0], k], values[corners[1], k], values[corners[2], k]))
+def _mix(values: Array, corners: tuple[int, int, int], weights: Triple) -> Triple:
+    u, v, w = corners
+    return (
+        _dot(weights, (values[u, 0], values[v, 0], values[w, 0])),
+        _dot(weights, (values[u, 1], values[v, 1], values[w, 1])),
+        _dot(weights, (values[u, 2], values[v, 2], values[w, 2])),
+    )
 
 
 @native
@@ -94,7 +99,7 @@ def triangles(
     points: Array,
     faces: Array,
     colors: Array,
-    surface: Array,
+    surface: tuple[Array, Array],
     ambient: Triple,
     lights: Array,
     two_sided: bool,
@@ -104,7 +109,7 @@ def triangles(
 
     With empty `depths`, each triangle covers the ones before it.
     """
-    width, height, _ = pixels.shape
+    (width, height, _), (positions, normals) = pixels.shape, surface
     margin, last_color = 0.5 if wireframe else 0.0, len(colors) - 1
     for n in range(len(points) * len(faces)):
         instance, face = divmod(n, len(faces))
@@ -124,6 +129,7 @@ def triangles(
             margin * max(abs(g[0]), abs(g[1])),
         )
         tints = min(u, last_color), min(v, last_color), min(w, last_color)
+        alphas = colors[tints[0], 3], colors[tints[1], 3], colors[tints[2], 3]
         (start, stop), (floor, ceiling) = _bounds(a, b, c, 0, margin), _bounds(a, b, c, 1, margin)
         left, right = _centres(start, stop, width)
         for i in range(left, right):
@@ -142,11 +148,8 @@ def triangles(
                 scale = 1 / (p + q + r)
                 by, light = (p * scale, q * scale, r * scale), ambient
                 if len(lights):
-                    point = _mix(surface, corners, by, 0), _mix(surface, corners, by, 1), _mix(surface, corners, by, 2)
-                    normal = _mix(surface, corners, by, 3), _mix(surface, corners, by, 4), _mix(surface, corners, by, 5)
-                    light = _light(point, normal, ambient, lights, two_sided)
-                color = _mix(colors, tints, by, 0), _mix(colors, tints, by, 1), _mix(colors, tints, by, 2)
-                _blend(pixels, i, j, color, light, _mix(colors, tints, by, 3))
+                    light = _light(_mix(positions, corners, by), _mix(normals, corners, by), ambient, lights, two_sided)
+                _blend(pixels, i, j, _mix(colors, tints, by), light, _dot(by, alphas))
 
 
 @native

@@ -7,7 +7,6 @@ import time
 import weakref
 from collections import deque
 
-import numpy as np
 import pygame
 from pygame import Window  # Only pygame-ce has it, and the original pygame should fail here.
 
@@ -43,6 +42,8 @@ def _start_sdl() -> None:
     pygame.display.init()
     if pygame.display.get_driver() in ("offscreen", "dummy") and not os.environ.get("SDL_VIDEODRIVER"):
         raise NoScreen("the display cannot be reached")
+    if pygame.display.get_driver() == "x11":  # The way through OpenGL is slower for plain pixels.
+        os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
     pygame.display.set_allow_screensaver(True)
     pygame.key.set_repeat(500, 40)
 
@@ -67,7 +68,7 @@ class Desktop:
 
     def present(self, frame: Frame) -> None:
         surface = self._window.get_surface()
-        picture = pygame.surfarray.make_surface(np.flip(frame.bytes(), 1))
+        picture = pygame.image.frombuffer(frame.rows().data, frame.size, "RGBX")
         if picture.size != surface.size:
             picture = pygame.transform.smoothscale(picture, surface.size)
         surface.blit(picture)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import sys
 import time
 from typing import Any
-
-import numpy as np
 
 from taijax.display.events import Event
 from taijax.display.frame import Frame
@@ -38,13 +35,13 @@ class Notebook:
             self._send(frame)
 
     def _send(self, frame: Frame) -> None:
-        ipython, png = optional("IPython.display", "pictures"), io.BytesIO()
-        optional("PIL.Image", "pictures").fromarray(np.rot90(frame.bytes())).save(png, "png", compress_level=1)
+        ipython = optional("IPython.display", "pictures")
+        image = ipython.Image(frame.png())
         if self._output is None:
-            self._output = ipython.display(ipython.Image(png.getvalue()), display_id=True)
+            self._output = ipython.display(image, display_id=True)
             self._shell.events.register("post_execute", self.close)
         else:
-            self._output.update(ipython.Image(png.getvalue()))
+            self._output.update(image)
         self._unsent, self._due = None, time.perf_counter() + _SECONDS_APART
 
     def poll(self) -> list[Event]:

@@ -17,8 +17,6 @@ from taijax.errors import TaichiValueError, user_facing
 if TYPE_CHECKING:
     from taijax.display.painting.picture import Picture
 
-_HARD_RIM = 1e9
-
 
 def _on_screen(points: Array, picture: Picture) -> Array:
     return padded(points[:, :2] * picture.size, 4, 1)
@@ -68,7 +66,7 @@ class Canvas:
             # `discs` samples the corners of pixels and `rgb_to_hex` rounds down, hence the halves.
             centres = (points[:, :2] - np.divide(0.5, picture.size)).astype(np.float32)
             codes = rgb_to_hex(colors.T + 0.5 / 255).astype(np.int64)
-            picture.discs(picture.pixels, centres, radii * picture.size[1], codes, _HARD_RIM)
+            picture.discs(centres, radii * picture.size[1], codes, is_soft=False)
 
         self.frame.add(paint, points.nbytes)
 

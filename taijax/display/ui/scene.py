@@ -199,8 +199,8 @@ class Scene:
             models = models[part(instance_offset, instance_count, "instance")]
 
         def paint(picture: Picture, view: View) -> None:
-            surface = padded(points, 6, 0)
-            surface[:, 3:] = _smooth_normals(surface[:, :3], faces) if normals is None else normals
+            positions = padded(points, 3, 0)
+            surface = positions, _smooth_normals(positions, faces) if normals is None else normals.astype(float)
             picture.mesh(view, surface, faces, padded(colors, 4, 1), models, bool(two_sided), bool(show_wireframe))
 
         self._add(paint, points, faces, models)

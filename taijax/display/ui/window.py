@@ -68,10 +68,8 @@ class Window(BaseWindow):
     @user_facing
     def get_image_buffer_as_numpy(self) -> Array:
         """Floats of shape (width, height, 4)."""
-        levels = self._take_frame(is_over=not self._is_visible).bytes()
-        image = np.ones((*self.res, 4), np.float32)
-        image[..., :3] = levels / np.float32(255)
-        return image
+        rows = self._take_frame(is_over=not self._is_visible).rows()
+        return np.ascontiguousarray(np.rot90(rows, -1)) / np.float32(255)
 
     @user_facing
     def get_depth_buffer_as_numpy(self) -> Array:
