@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+NOTCH = 120
+
 
 class Keys:
     SHIFT, ALT, CTRL, CAPSLOCK = "Shift", "Alt", "Control", "Caps_Lock"
@@ -16,7 +18,7 @@ class Keys:
 
 @dataclass
 class Event:
-    """`pos` is the cursor's, from (0, 0) at the bottom left to (1, 1). `delta` is 120 for a notch of the wheel."""
+    """`pos` is the cursor's, from (0, 0) at the bottom left to (1, 1). `delta` is `NOTCH` for one step of the wheel."""
 
     type: str
     key: str

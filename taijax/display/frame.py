@@ -21,7 +21,7 @@ Step = Callable[["Picture"], None]
 _LIBRARIES = ("numba", "PIL")
 # A program may draw for ever and never show. Its steps are painted when they hold about this much memory.
 _MOST_BYTES, _BYTES_PER_STEP = 1 << 28, 600
-_NUMBERS_PER_RUN = 1 << 12
+_NUMBERS_PER_RUN = 1 << 10
 
 
 def can_paint() -> bool:

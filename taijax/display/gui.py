@@ -136,7 +136,7 @@ class GUI(BaseWindow, events.Keys):
     @user_facing
     def text(self, content: str, pos: Any, font_size: float = 15, color: int = _WHITE) -> None:
         """One line, whose top left corner is at `pos`."""
-        (x, y), (width, height), line = point(pos, "pos"), self.res, " ".join(str(content).splitlines())
+        (x, y), (width, height), line = point(pos, "pos"), self.res, str(content)
         size, color = number(font_size, "font_size"), hex_color(color)
         self._frame.add(lambda picture: picture.text(line, x * width + 2, y * height, size, color))
 

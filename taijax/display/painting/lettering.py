@@ -23,7 +23,9 @@ def _font(size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def coverage(line: str, size: float, room: tuple[int, int]) -> Array:
     """How much of each pixel a line of text covers, cut off at the width and height of `room`."""
     font = _font(size)
-    line = line[: int(8 * room[0] / size) + 1]  # No letter is narrower than an eighth of a line's height.
+    line = " ".join(line.splitlines())[: int(8 * room[0] / size) + 1]  # No letter is narrower than size / 8.
+    if size < 18:
+        line = line.replace(" ", "  ")  # This font's spaces are too narrow to see in small text.
     image = Image.new("L", (min(int(font.getlength(line)) + 1, room[0]), min(int(size * 1.2) + 1, room[1])))
     ImageDraw.Draw(image).text((0, round(size * 0.8)), line, fill=255, font=font, anchor="ls")
     return np.rot90(np.asarray(image, np.float32) / 255, -1)[..., None]

@@ -10,7 +10,7 @@ from collections import deque
 import pygame
 from pygame import Window  # Only pygame-ce has it, and the original pygame should fail here.
 
-from taijax.display.events import Event, Keys
+from taijax.display.events import NOTCH, Event, Keys
 from taijax.display.frame import Frame
 from taijax.display.screens import NoScreen
 
@@ -30,7 +30,6 @@ _KEYS = {
     pygame.K_PAGEUP: "Prior",
     pygame.K_PAGEDOWN: "Next",
 }
-_NOTCH = 120
 
 # SDL has one queue of events for all windows.
 _open: weakref.WeakSet[Desktop] = weakref.WeakSet()
@@ -103,7 +102,7 @@ class Desktop:
             case pygame.MOUSEMOTION:
                 self._events.append(Event(Keys.MOTION, Keys.MOVE, self._cursor))
             case pygame.MOUSEWHEEL:
-                self._events.append(Event(Keys.MOTION, Keys.WHEEL, self._cursor, (-event.x * _NOTCH, event.y * _NOTCH)))
+                self._events.append(Event(Keys.MOTION, Keys.WHEEL, self._cursor, (-event.x * NOTCH, event.y * NOTCH)))
             case pygame.WINDOWCLOSE:
                 self._events.append(Event(kind, Keys.EXIT, self._cursor))
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from taijax.display.arguments import Box, Color, number, rgb_to_hex, triple
-from taijax.display.events import Event, Keys
+from taijax.display.events import NOTCH, Event, Keys
 from taijax.display.frame import Frame
 from taijax.display.ui.panel import GAP, LETTER, LINE, ROW, WHITE, Panel, caption
 from taijax.errors import TaichiRuntimeError, TaichiValueError, user_facing
@@ -166,7 +166,7 @@ class Gui:
         if (event.type, event.key) == (Keys.RELEASE, Keys.LMB):
             self._is_released = True
         elif under and event.key == Keys.WHEEL:
-            under.scroll(-event.delta[1] // 2)
+            under.scroll(-event.delta[1] * (ROW + GAP) // NOTCH)
         elif under and event.key == Keys.LMB:
             self._grabbed, self._pressed_at, self._is_moving_panel = under, (x, y), under.title_bar.holds(x, y)
             self._panels[under.title] = self._panels.pop(under.title)  # The last is on top.

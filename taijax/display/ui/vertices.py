@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from taijax.display.arguments import Array, indices_into, number, numbers, triple, vectors
+from taijax.display.arguments import Array, number, numbers, triple, vectors
 from taijax.errors import TaichiValueError
 
 GREY = (0.5, 0.5, 0.5)
@@ -54,10 +54,15 @@ def part(offset: Any, count: Any, name: str) -> slice:
 def corners(
     indices: Any, each: int, count: int, of_vertices: slice = slice(0, None), of_indices: slice = slice(None)
 ) -> Array:
-    """A row of `each` vertex numbers for every line or triangle. Indices count from the first of `of_vertices`."""
+    """A row of `each` vertex numbers for every line or triangle. Indices count from the first of `of_vertices`.
+
+    A row that names a vertex which does not exist is left out, since Taichi draws on in that case too.
+    """
     if indices is None:
         chosen = np.arange(count)[of_vertices]
     else:
-        given = numbers(indices, "indices").ravel()[of_indices]
-        chosen = indices_into(given, "indices", count - of_vertices.start) + of_vertices.start
-    return chosen[: len(chosen) // each * each].reshape(-1, each)
+        chosen = numbers(indices, "indices", np.int64).ravel()[of_indices] + of_vertices.start
+    rows = chosen[: len(chosen) // each * each].reshape(-1, each)
+    if rows.size and not 0 <= rows.min() <= rows.max() < count:
+        rows = rows[((rows >= 0) & (rows < count)).all(axis=1)]
+    return rows
