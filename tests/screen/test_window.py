@@ -40,6 +40,7 @@ def display(monkeypatch):
     command = ["Xvfb", "-displayfd", "1", "-screen", "0", "640x480x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         monkeypatch.setenv("DISPLAY", f":{server.stdout.readline().strip()}")
+        monkeypatch.setenv("SDL_VIDEO_X11_WMCLASS", "subject")
         for name in "WAYLAND_DISPLAY", "SDL_VIDEODRIVER":
             monkeypatch.delenv(name, raising=False)
         yield server
@@ -47,7 +48,7 @@ def display(monkeypatch):
 
 
 def xdotool(words):
-    return subprocess.run(["xdotool", *words.split()], check=True, capture_output=True, text=True, timeout=60).stdout
+    subprocess.run(["xdotool", *words.split()], check=True, timeout=20)
 
 
 def python(source):
@@ -60,7 +61,7 @@ def program(source):
     with subprocess.Popen(python(source), stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout.readline() == "ready\n"
-            xdotool("search --sync --name subject windowmove --sync 0 0 windowfocus --sync")
+            xdotool("search --sync --onlyvisible --class subject windowmove 0 0 windowfocus --sync")
             yield process
         finally:
             process.kill()

@@ -69,7 +69,7 @@ class Window(BaseWindow):
     def get_image_buffer_as_numpy(self) -> Array:
         """Floats of shape (width, height, 4)."""
         rows = self._take_frame(is_over=not self._is_visible).rows()
-        return np.ascontiguousarray(np.rot90(rows, -1)) / np.float32(255)
+        return np.rot90(rows, -1).astype(np.float32, order="C") / 255
 
     @user_facing
     def get_depth_buffer_as_numpy(self) -> Array:
