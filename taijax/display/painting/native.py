@@ -15,8 +15,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def native(function: F) -> F:
-    """Indices go unchecked, and a division by zero gives infinity or NaN."""
-    compiled = cast(Any, numba).njit(function, error_model="numpy", no_cfunc_wrapper=True)
-    with contextlib.suppress(RuntimeError):  # No folder is writable.
-        compiled.enable_caching()
+    """Indices go unchecked, and a division by zero gives infinity or NaN.
+
+    A private function can be called only by other native ones, which saves compiling an entry from Python.
+    """
+    is_private = function.__name__.startswith("_")
+    compiled = cast(Any, numba).njit(
+        function, error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=is_private
+    )
+    if not is_private:
+        with contextlib.suppress(RuntimeError):  # No folder is writable.
+            compiled.enable_caching()
     return cast(F, compiled)
