@@ -32,14 +32,11 @@ def _channels(color: int) -> tuple[np.float32, np.float32, np.float32]:
 
 @native
 def _cover(pixels: Array, i: int, j: int, rgb: tuple[np.float32, ...], share: np.float32) -> None:
-    if share > 0:
-        share, x, y = (
-            min(share, np.float32(1)),
-            np.uint64(i),
-            np.uint64(j),
-        )  # Numba would test signed ones for wrapping.
-        for k in range(3):
-            pixels[x, y, k] = pixels[x, y, k] * (np.float32(1) - share) + rgb[k] * share
+    # No share is skipped: at a small shape's rim that branch is unpredictable, and costs more than it saves.
+    share = min(max(np.float32(0), share), np.float32(1))
+    x, y = np.uint64(i), np.uint64(j)  # Numba would test signed indices for wrapping round.
+    for k in range(3):
+        pixels[x, y, k] = pixels[x, y, k] * (np.float32(1) - share) + rgb[k] * share
 
 
 @native
@@ -51,8 +48,8 @@ def _disc(pixels: Array, x: float, y: float, radius: float, color: int, sharpnes
     bottom, top = _between(y - radius, y + radius, height)
     for i in range(left, right):
         for j in range(bottom, top):
-            distance = np.sqrt(np.float32((i - x) * (i - x) + (j - y) * (j - y)))
-            _cover(pixels, i, j, rgb, np.float32((radius - distance) * sharpness))
+            dx, dy = np.float32(i - x), np.float32(j) - np.float32(y)
+            _cover(pixels, i, j, rgb, (np.float32(radius) - np.sqrt(dx * dx + dy * dy)) * np.float32(sharpness))
 
 
 @native
