@@ -4,7 +4,7 @@
 
 from typing import Any as _Any
 
-from taijax import ad, experimental, profiler, tools, types
+from taijax import ad, experimental, linalg, profiler, tools, types
 from taijax.ad.custom import stop_grad
 from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
@@ -91,7 +91,7 @@ from taijax.stdlib.sampling import randn
 from taijax.stdlib.solve import solve
 from taijax.stdlib.svd import polar_decompose, svd
 from taijax.tracing import functional, repeat
-from taijax.types import argpack, ref, template
+from taijax.types import argpack, ref, sparse_matrix_builder, template
 from taijax.types.annotations import Template
 from taijax.types.primitive_types import *
 
@@ -119,8 +119,8 @@ _missing = _missing_names(
     """
     BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate aot append
     checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes
-    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch python
-    simt sparse sparse_matrix_builder
+    get_addr global_thread_idx is_active length mesh_local mesh_patch_idx perf_dispatch python
+    simt sparse
     """.split(),  # noqa: SIM905
 )
 

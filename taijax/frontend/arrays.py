@@ -104,7 +104,7 @@ class BufferView(Box):
             return offset, size
         offset, size = (Expr(typed.index(lower(x))) for x in (offset, size))
         fits = (offset >= 0) & (size >= 0) & (size <= length - offset)
-        _guarded(fits, lambda: None, "a view does not fit in its array")
+        guarded(fits, lambda: None, "a view does not fit in its array")
         return offset, apply("select", fits, size, 0)
 
     @property
@@ -144,12 +144,12 @@ class BufferView(Box):
         raise TaichiSyntaxError("only a kernel's run-time `for` goes over a view")
 
 
-def _guarded(holds: Any, action: Callable[[], None], cause: str, is_read: bool = False) -> None:
+def guarded(holds: Any, action: Callable[[], None], cause: str, is_read: bool = False, rule: str = "mem.bounds") -> None:
     builder = current()
     with builder.setting(block=[]):
         action()
         allowed = builder.block
-    builder.emit(ir.If, lower(holds), allowed, [ir.Fault("mem.bounds", cause, is_read, span=builder.span)])
+    builder.emit(ir.If, lower(holds), allowed, [ir.Fault(rule, cause, is_read, span=builder.span)])
 
 
 class _GuardedReference(Reference):
@@ -161,7 +161,7 @@ class _GuardedReference(Reference):
 
     def _found_by(self, access: Callable[[], Any], is_read: bool = False) -> Expr:
         found = declare("found", typed.convert(lower(0), self.type))
-        _guarded(self.is_inside, lambda: found.store(access()), "an index is outside the view", is_read)
+        guarded(self.is_inside, lambda: found.store(access()), "an index is outside the view", is_read)
         return Expr(found.value)
 
     @property
@@ -172,7 +172,7 @@ class _GuardedReference(Reference):
         return _GuardedReference(self.target._component(at), self.is_inside)
 
     def store(self, value: Any) -> None:
-        _guarded(self.is_inside, lambda: self.target.store(value), "an index is outside the view")
+        guarded(self.is_inside, lambda: self.target.store(value), "an index is outside the view")
 
     def atomic(self, op: str, operand: Any, expected: Any = None) -> Expr:
         return self._found_by(lambda: self.target.atomic(op, operand, expected))

@@ -21,8 +21,17 @@ from taijax.limits import MOST_SCALARS
 from taijax.runtime.creation import Tensor
 from taijax.runtime.inputs import Inputs, is_array
 from taijax.runtime.ndarray import Ndarray
+from taijax.runtime.triplets import Triplets
 from taijax.runtime.values import as_scalar, scalars_of
-from taijax.types.annotations import ArgPackType, BufferViewType, NdarrayType, Template, spells, without_none
+from taijax.types.annotations import (
+    ArgPackType,
+    BufferViewType,
+    NdarrayType,
+    SparseMatrixBuilderType,
+    Template,
+    spells,
+    without_none,
+)
 from taijax.types.compound import (
     StructType,
     TensorPattern,
@@ -48,10 +57,13 @@ class Parameter(ABC):
 
 def parameter_for(annotation: Any) -> Parameter:
     plain = without_none(annotation)
-    if spells(plain, Template) or typing.get_origin(plain) is typing.Final:
+    is_builder = spells(plain, SparseMatrixBuilderType)
+    if (spells(plain, Template) and not is_builder) or typing.get_origin(plain) is typing.Final:
         return _ByEither() if spells(plain, Tensor) else _ByTemplate()
     if plain is not annotation:
         return _Optional(parameter_for(plain))
+    if is_builder:
+        return _ByMembers(Triplets, Triplets.MEMBERS, "SparseMatrixBuilder")
     if spells(plain, NdarrayType):
         return _ByArray(plain if isinstance(plain, NdarrayType) else NdarrayType())
     if plain is BufferView or isinstance(plain, BufferViewType):
@@ -175,17 +187,17 @@ class _ByView(Parameter):
 
 
 class _ByMembers(Parameter):
-    """An argpack or a Python dataclass. The kernel sees a copy in which each member has been received."""
+    """An argpack, a Python dataclass or a builder. The kernel sees a copy in which each member has been received."""
 
-    def __init__(self, cls: type, members: Mapping[str, Any]) -> None:
-        self.cls, self.members = cls, {}
+    def __init__(self, cls: type, members: Mapping[str, Any], noun: str | None = None) -> None:
+        self.cls, self.noun, self.members = cls, noun or cls.__name__, {}
         for name, annotation in members.items():
             with naming_member(name):
                 self.members[name] = parameter_for(annotation)
 
     def gather(self, value: Any, inputs: Inputs) -> None:
         if not isinstance(value, self.cls):
-            raise TaichiRuntimeTypeError(f"a {self.cls.__name__} is needed here, not {type(value).__name__}")
+            raise TaichiRuntimeTypeError(f"a {self.noun} is needed here, not {type(value).__name__}")
         inputs.key.append(type(value))
         for name, parameter in self.members.items():
             try:

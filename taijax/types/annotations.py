@@ -25,6 +25,10 @@ class Template(_MayBeNone):
     """Passes the argument itself, at compile time. A kernel is compiled anew for each value."""
 
 
+class SparseMatrixBuilderType(Template):
+    """Passes a `ti.linalg.SparseMatrixBuilder` by reference. A kernel is not compiled anew for each."""
+
+
 @dataclass(frozen=True)
 class NdarrayType(_MayBeNone):
     """Passes an ndarray or another library's array by reference. What is left out is taken from the argument.
