@@ -70,6 +70,8 @@ class Builder:
         self.random_streams: dict[ir.For | None, Any] = {}
         self.trip_counts: tuple[Any, ...] = ()
         """Of the `do_while` loops around the statement."""
+        self.reservations: dict[ir.Buffer, Any] = {}
+        """The slots that were last taken from each counter of a sparse matrix builder."""
 
     @property
     def is_outermost(self) -> bool:

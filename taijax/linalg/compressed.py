@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -16,18 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taijax.errors import OutOfBounds
+from taijax.linalg.libraries import scipy
 
 Array: TypeAlias = NDArray[Any]
 Csr: TypeAlias = Any
 Shape: TypeAlias = tuple[int, int]
 T = TypeVar("T")
 
-_PATTERNS_KEPT = 4
-
-
-@functools.cache
-def scipy(module: str) -> Any:
-    return importlib.import_module(f"scipy.{module}")
+_PATTERNS_KEPT = 6
 
 
 def with_values(matrix: Csr, values: Array) -> Csr:
@@ -51,24 +46,24 @@ def have_one_pattern(a: Csr, b: Csr) -> bool:
 
 
 class Remembered(Generic[T]):
-    """A function of a shape and two arrays of indices, which keeps its last few results."""
+    """A function of a shape and arrays of indices, which keeps its last few results."""
 
-    def __init__(self, function: Callable[[Shape, Array, Array], T]) -> None:
+    def __init__(self, function: Callable[..., T]) -> None:
         self.function = function
-        self.recent: collections.deque[tuple[Shape, Array, Array, T]] = collections.deque(maxlen=_PATTERNS_KEPT)
+        self.recent: collections.deque[tuple[Shape, list[Array], T]] = collections.deque(maxlen=_PATTERNS_KEPT)
 
-    def __call__(self, shape: Shape, first: Array, second: Array) -> T:
-        for known in tuple(self.recent):
-            if known[0] == shape and _is_same(known[1], first) and _is_same(known[2], second):
-                return known[3]
-        key = shape, first.copy(), second.copy()
-        result = self.function(*key)
-        self.recent.appendleft((*key, result))
+    def __call__(self, shape: Shape, *indices: Array) -> T:
+        for known_shape, known_indices, result in tuple(self.recent):
+            if known_shape == shape and all(map(_is_same, known_indices, indices)):
+                return result
+        copies = [array.copy() for array in indices]
+        result = self.function(shape, *copies)
+        self.recent.appendleft((shape, copies, result))
         return result
 
 
-class _Assembly:
-    """Sums the values of triplets that have these rows and columns, in 64 bits."""
+class Assembly:
+    """Sums the values of triplets that have these rows and columns, in 64 bits. Zeros are kept."""
 
     def __init__(self, shape: Shape, rows: Array, columns: Array) -> None:
         is_inside = (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])
@@ -93,9 +88,23 @@ class _Assembly:
         return np.asarray(with_values(self.first, np.arange(self.first.nnz))[self.index])
 
 
-_assembly = Remembered(_Assembly)
+def _diagonals(shape: Shape, indptr: Array, indices: Array) -> tuple[Array, Array] | None:
+    """The offsets of the diagonals and the cell of each entry among them, if they are at least half full."""
+    shifted = indices - rows_of(indptr) + shape[0]
+    is_used = np.bincount(shifted) > 0
+    if not 0 < is_used.sum() * shape[1] <= 2 * len(indices):
+        return None
+    return np.flatnonzero(is_used) - shape[0], (is_used.cumsum() - 1)[shifted] * shape[1] + indices
 
 
-def from_triplets(shape: Shape, rows: Array, columns: Array, values: Array) -> Csr:
-    """Duplicates add up, and zeros are kept."""
-    return _assembly(shape, rows, columns)(values)
+_known_diagonals = Remembered(_diagonals)
+
+
+def for_many_products(matrix: Csr) -> Any:
+    """A grid's matrix is several times as fast by diagonals, whose products need no gathers."""
+    if not (found := _known_diagonals(matrix.shape, matrix.indptr, matrix.indices)):
+        return matrix
+    offsets, cells = found
+    values = np.zeros((len(offsets), matrix.shape[1]), matrix.dtype)
+    values.reshape(-1)[cells] = matrix.data
+    return scipy("sparse").dia_array((values, offsets), matrix.shape)

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from taijax.errors import TaichiRuntimeError
-from taijax.linalg.compressed import Array, Csr, Remembered, Shape, rows_of, scipy, with_values
+from taijax.linalg.compressed import Array, Csr, Remembered, Shape, rows_of, with_values
+from taijax.linalg.libraries import one_blas_thread, scipy
 
 Solve = Callable[[Array], Array]
 
 _WIDEST_BAND = 40  # Times the mean length of a row. Beyond that a band's zeros cost more than LAPACK saves.
 _DIAGONAL_PREFERENCE = 0.1  # SuperLU keeps to the diagonal, where the fill is least, if that is this share of the best.
+_PANEL = 4  # Columns that SuperLU takes together. Its default suits denser factors than a mesh has.
 _MOST_UNMET = 0.1  # Of a right-hand side, along itself. Rounding leaves a residual in all other directions too.
 
 
@@ -77,13 +79,14 @@ def _superlu(matrix: Csr, threshold: float) -> tuple[Solve, Array, bool]:
     has_diagonal = bool(matrix.diagonal().all())
     ordering = "MMD_AT_PLUS_A" if has_diagonal else "COLAMD"
     try:  # It takes columns, so it is given the transpose.
-        lu = scipy("sparse.linalg").splu(matrix.T, ordering, threshold, options={"SymmetricMode": has_diagonal})
+        lu = scipy("sparse.linalg").splu(matrix.T, ordering, threshold, _PANEL, _PANEL, {"SymmetricMode": has_diagonal})
     except RuntimeError as error:
         raise Unsolvable("the matrix is singular") from error
     solve = functools.partial(lu.solve, trans="T")
     return solve, lu.U.diagonal()[lu.perm_c], bool((lu.perm_r == lu.perm_c).all())
 
 
+@one_blas_thread()
 def factorised(given: Csr, kind: str) -> Solve:
     """What solves systems with a square matrix. "LLT" and "LDLT" read only its lower triangle."""
     if not given.shape[0]:

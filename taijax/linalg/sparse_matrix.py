@@ -12,13 +12,16 @@ import numpy as np
 
 from taijax.errors import OutOfBounds, TaichiRuntimeTypeError, TaichiValueError, user_facing
 from taijax.linalg import operands
-from taijax.linalg.compressed import Csr, Shape, from_triplets, have_one_pattern, scipy, with_values
+from taijax.linalg.compressed import Assembly, Csr, Remembered, Shape, have_one_pattern, with_values
+from taijax.linalg.libraries import scipy
 from taijax.linalg.operands import DimensionMismatch
 from taijax.runtime.ndarray import Ndarray
 from taijax.runtime.options import one_of
-from taijax.runtime.triplets import Triplets
+from taijax.runtime.triplets import Triplets, unpacked
 from taijax.runtime.values import as_scalar
 from taijax.types.scalar import ScalarType, f32, from_numpy
+
+_assembly = Remembered(lambda shape, indices: Assembly(shape, *unpacked(indices)))
 
 
 def _described(rows: Any, columns: Any, dtype: object, storage_format: str) -> tuple[Shape, ScalarType]:
@@ -165,7 +168,7 @@ class SparseMatrix:
         if len(scalars) % 3:
             raise TaichiValueError(f"the number of scalars in triplets must be divisible by 3, not {len(scalars)}")
         rows, columns, values = scalars.reshape(-1, 3).T
-        self._csr = from_triplets(self.shape, rows, columns, values.astype(self.dtype.numpy))
+        self._csr = Assembly(self.shape, rows, columns)(values.astype(self.dtype.numpy))
 
     @user_facing
     def mmwrite(self, filename: str | os.PathLike[str]) -> None:
@@ -211,15 +214,16 @@ class SparseMatrixBuilder(Triplets):
 
     @user_facing
     def print_triplets(self) -> None:
-        rows, columns, values = self._contents()
+        indices, values = self._contents()
         print(f"n={self.num_rows}, m={self.num_cols}, num_triplets={len(values)} (max={self.max_num_triplets})")
-        for row, column, value in zip(rows, columns, values):
+        for row, column, value in zip(*unpacked(indices), values):
             print(f"[{row}, {column}] = {float(str(value))}".removesuffix(".0"))  # The fewest digits for its type.
 
     @user_facing
     def build(self, dtype: object = f32, _format: str = "CSR") -> SparseMatrix:
         """The sum of the triplets, in the builder's own type whatever the arguments. It leaves the builder empty."""
         try:
-            return SparseMatrix._of(from_triplets((self.num_rows, self.num_cols), *self._contents()))
+            indices, values = self._contents()
+            return SparseMatrix._of(_assembly((self.num_rows, self.num_cols), indices)(values))
         finally:
             self._clear()
