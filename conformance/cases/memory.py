@@ -260,3 +260,100 @@ def case_fill(dtype=("f16", "f32", "f64", "i64")):
         x = make(getattr(ti, dtype), 2)
         x.fill(value)
         yield x.to_numpy(), [exact] * 2, make.__name__
+
+
+def sparse(dense):
+    matrix = ti.linalg.SparseMatrix(len(dense), len(dense[0]))
+    for i, j in zip(*np.nonzero(dense)):
+        matrix[int(i), int(j)] = float(dense[i][j])
+    return matrix
+
+
+def entries(matrix):
+    return [[matrix[i, j] for j in range(matrix.m)] for i in range(matrix.n)]
+
+
+def case_builder():
+    """[mem.builder] From Python."""
+    builder = ti.linalg.SparseMatrixBuilder(2, 3, max_num_triplets=2 * N)
+
+    @ti.kernel
+    def fill(A: ti.types.sparse_matrix_builder(), count: ti.i32):
+        for k in range(count):
+            A[0, k % 3] += 1
+            if k >= 4:
+                continue
+            A[1, 2] -= k / 2
+
+    @ti.kernel
+    def assign(A: ti.types.sparse_matrix_builder()):
+        A[0, 0] = 1
+
+    fill(builder, N)
+    fill(builder, 1)
+    yield entries(builder.build()), [[202, 200, 200], [0, 0, -3]]
+    yield entries(builder.build()), [[0, 0, 0], [0, 0, 0]]
+    yield lambda: assign(builder), {"refused": "Exception"}
+
+
+def case_limits_of_a_builder():
+    """[mem.capacity, mem.bounds] From the rule."""
+
+    @ti.kernel
+    def fill(A: ti.types.sparse_matrix_builder(), count: ti.i32, column: ti.i32):
+        for _ in range(count):
+            A[0, column] += 1
+
+    def filled(count, column):
+        builder = ti.linalg.SparseMatrixBuilder(3, 2, max_num_triplets=5)
+        fill(builder, count, column)
+        return builder.build()[0, 1]
+
+    yield filled(5, 1), 5
+    yield lambda: filled(6, 1), {"undefined": "mem.capacity"}
+    yield lambda: filled(1, 2), {"undefined": "mem.bounds"}
+
+
+def case_sparse_algebra():
+    """[host.sparse-matrix] From NumPy."""
+    a, b = np.array([[1, 0, 2], [0, 3, 0]]), np.array([[0, 4, 5], [0, -3, 0]])
+    A, B = sparse(a), sparse(b)
+    yield [entries(x) for x in (A + B, A - B, A * B, 2.0 * A)], [x.tolist() for x in (a + b, a - b, a * b, 2 * a)]
+    yield entries(A.transpose() @ B), (a.T @ b).tolist()
+    yield A @ np.array([1, 10, 100], np.float32), [201, 30]
+    yield lambda: A @ B, {"refused": "AssertionError"}
+
+
+def case_direct_solver(kind=("LLT", "LDLT", "LU")):
+    """[host.direct-solver] From NumPy."""
+
+    def solver_of(dense):
+        solver = ti.linalg.SparseSolver(solver_type=kind)
+        solver.compute(sparse(dense))
+        return solver
+
+    given, b = [[4, 9], [1, 3]], np.array([1, 2], np.float32)
+    expected = np.linalg.solve(given if kind == "LU" else [[4, 1], [1, 3]], b)
+    yield solver_of(given).solve(b), {"near": expected.tolist(), "within": 1e-5}
+    yield [solver_of(x).info() for x in (given, [[1, 0], [0, 0]], [[1, 2], [2, 1]])], [True, False, kind != "LLT"]
+
+
+def case_iterative_solver(name=("SparseCG", "MatrixFreeCG", "MatrixFreeBICGSTAB")):
+    """[host.iterative-solver] From NumPy."""
+    dense = [[4, 1, 0], [1, 3, 1], [0, 1, 2]]
+    x, b = ti.field(ti.f32, 3), ti.field(ti.f32, 3)
+    b.fill(10)
+
+    @ti.kernel
+    def multiply(v: ti.template(), product: ti.template()):
+        for i in v:
+            product[i] = (ti.Matrix(dense) @ ti.Vector([v[0], v[1], v[2]]))[i]
+
+    def solve(steps):
+        if name == "SparseCG":
+            return ti.linalg.SparseCG(sparse(dense), b.to_numpy(), max_iter=steps).solve()
+        success = getattr(ti.linalg, name)(ti.linalg.LinearOperator(multiply), b, x, maxiter=steps)
+        return x.to_numpy(), success
+
+    yield solve(1)[1], False
+    yield solve(50), [{"near": np.linalg.solve(dense, [10] * 3).tolist(), "within": 1e-4}, True]

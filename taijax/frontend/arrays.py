@@ -144,7 +144,9 @@ class BufferView(Box):
         raise TaichiSyntaxError("only a kernel's run-time `for` goes over a view")
 
 
-def guarded(holds: Any, action: Callable[[], None], cause: str, is_read: bool = False, rule: str = "mem.bounds") -> None:
+def guarded(
+    holds: Any, action: Callable[[], None], cause: str, is_read: bool = False, rule: str = "mem.bounds"
+) -> None:
     builder = current()
     with builder.setting(block=[]):
         action()

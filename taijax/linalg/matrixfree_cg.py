@@ -36,9 +36,7 @@ def _require_one_shape(**vectors: Any) -> None:
 
 
 @user_facing
-def MatrixFreeCG(
-    A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True
-) -> bool:
+def MatrixFreeCG(A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True) -> bool:
     """Improve the field `x` towards `A x = b`, for a positive definite operator.
 
     The result says whether the norm of the residual came down to `tol`.
@@ -73,7 +71,7 @@ def _idle_methods(running: program.Program, *key: Hashable) -> list[Method]:
 def _solve(kind: type[Method], A: Any, b: Any, x: Any, tolerance: float, most_steps: int, quiet: bool) -> bool:
     _require_system(A, b, x)
     most_steps, form = count("maxiter", most_steps), (x.element_type, x.shape, x.memory.offset)
-    idle = program.current().made(_idle_methods, kind, *form)
+    idle = program.current().made(_idle_methods, kind.name, *form)
     method = idle.pop() if idle else kind(*form)
     method.start(A._matvec, b, x, tolerance)
     steps = 0

@@ -157,7 +157,9 @@ class SparseMatrix:
             csr.data[at] = scalar
         else:
             indptr = csr.indptr + (np.arange(self.n + 1) > row)
-            self._csr = type(csr)((np.insert(csr.data, at, scalar), np.insert(csr.indices, at, column), indptr), csr.shape)
+            self._csr = type(csr)(
+                (np.insert(csr.data, at, scalar), np.insert(csr.indices, at, column), indptr), csr.shape
+            )
 
     @user_facing
     def build_from_ndarray(self, ndarray: Ndarray) -> None:

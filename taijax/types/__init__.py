@@ -4,7 +4,14 @@
 
 from taijax.errors import missing_names
 from taijax.types import primitive_types
-from taijax.types.annotations import ArgPackType, BufferViewType, NdarrayType, RefType, SparseMatrixBuilderType, Template
+from taijax.types.annotations import (
+    ArgPackType,
+    BufferViewType,
+    NdarrayType,
+    RefType,
+    SparseMatrixBuilderType,
+    Template,
+)
 from taijax.types.compound import StructType, TensorType, Type, matrix, struct, vector
 from taijax.types.primitive_types import *
 from taijax.types.scalar import ScalarType
@@ -35,6 +42,7 @@ __getattr__ = missing_names("ti.types", ["quant", "rw_texture", "texture"])
 # fmt: off
 __all__ = [
     "BufferViewType", "NDArray", "ScalarType", "StructType", "TensorType", "Type", "argpack", "is_integral",
-    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "ref", "sparse_matrix_builder", "struct", "template", "vector",
+    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "ref", "sparse_matrix_builder", "struct",
+    "template", "vector",
 ]
 __all__ += primitive_types.__all__
