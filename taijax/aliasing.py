@@ -29,7 +29,7 @@ def alias() -> None:
             raise TaichiRuntimeError(f"{name} is already imported; call taijax.alias() before importing it")
     if "lang" not in vars(taijax):
         _supply_internals(taijax)
-    modules = {"": taijax, ".lang": taijax.lang, ".lang.exception": taijax.lang.exception}
+    modules = {"": taijax, "._lib": taijax._lib, ".lang": taijax.lang, ".lang.exception": taijax.lang.exception}
     for submodule in _SUBMODULES:
         package = getattr(taijax, submodule)
         inner = {name: x for name, x in sys.modules.items() if name.startswith(f"{package.__name__}.")}
@@ -47,7 +47,7 @@ def _module(name: str, **contents: Any) -> ModuleType:
 def _supply_internals(taijax: ModuleType) -> None:
     """Where Taichi keeps its exceptions, and the few of its internals that its own examples use."""
     vars(taijax).update(
-        _lib=SimpleNamespace(core=SimpleNamespace(with_vulkan=lambda: False, GGUI_AVAILABLE=True)),
+        _lib=_module("taijax._lib", core=SimpleNamespace(with_vulkan=lambda: False, GGUI_AVAILABLE=True)),
         lang=_module(
             "taijax.lang",
             exception=_module("taijax.lang.exception", **EXCEPTIONS),

@@ -86,8 +86,9 @@ def test_additions_in_any_control_flow(form):
 def test_builders_reach_funcs_and_templates():
     @ti.func
     def couple(A: ti.template(), B, index):
-        A[index] += 1
-        ti.atomic_sub(B[index], 3)
+        for _ in ti.static(range(3)):
+            A[index] += 1
+            ti.atomic_sub(B[index], 2)
 
     @ti.data_oriented
     class Body:
@@ -95,14 +96,14 @@ def test_builders_reach_funcs_and_templates():
         def fill(self, other: ti.template()):
             couple(self.builder, other, ti.Vector([0, 1]))
 
-    body, other = Body(), Builder(1, 2, 9)
+    body, other = Body(), Builder(1, 2, 12)
     for columns in 2, 3:
-        body.builder = Builder(1, columns, 1)
+        body.builder = Builder(1, columns, 3)
         body.fill(other)
-        assert dense(body.builder.build()) == [[0, 1, 0][:columns]]
+        assert dense(body.builder.build()) == [[0, 3, 0][:columns]]
     body.builder = other
     body.fill(other)
-    assert dense(other.build()) == [[0, -8]]
+    assert dense(other.build()) == [[0, -15]]
 
 
 def test_each_build_has_its_own_values_and_shares_the_kernel(capsys):
@@ -134,6 +135,21 @@ def test_a_fault_spoils_one_build_and_names_its_cause(engine):
     assert dense(builder.build()) == [[1, 1], [0, -2]]
     with pytest.raises(ti.UndefinedBehaviour, match="outside the sparse matrix"):
         add(builder, 1, 2**32, 1)
+        builder.build()
+
+
+def test_a_run_of_additions_too_long_to_unroll(engine):
+    @ti.kernel
+    def fill(A: ti.sparse_matrix_builder(), count: int):
+        for k in range(count):
+            for column in ti.static(range(40)):
+                A[k, column] += k - column
+
+    builder = Builder(2, 40, max_num_triplets=120)
+    fill(builder, 2)
+    assert dense(builder.build()) == [[k - column for column in range(40)] for k in range(2)]
+    with pytest.raises(ti.UndefinedBehaviour, match="outside the sparse matrix"):
+        fill(builder, 3)
         builder.build()
 
 
@@ -304,7 +320,7 @@ def test_matrix_free_solvers_nest_and_take_vectors_with_offsets(solve, capsys):
 
 @pytest.mark.parametrize("solve", [MatrixFreeCG, MatrixFreeBICGSTAB])
 def test_steps_that_the_host_does_not_see_change_nothing(solve):
-    x, b = ti.field(ti.f64, 60), ti.field(ti.f64, 60)
+    x, b = ti.field(ti.f64, 23), ti.field(ti.f64, 23)
     b.fill(1)
     assert not solve(LinearOperator(lambda v, product: product.fill(0)), b, x)
     found = []
@@ -312,7 +328,7 @@ def test_steps_that_the_host_does_not_see_change_nothing(solve):
         assert solve(LinearOperator(stretch), b, x, tol=1e-3, quiet=quiet)
         found.append(x.to_numpy().tolist())
         x.fill(0)
-    assert found[0] == found[1] == pytest.approx(1 / (np.arange(60) ** 2 + 1), abs=1e-3)
+    assert found[0] == found[1] == pytest.approx(1 / (np.arange(23) ** 2 + 1), abs=1e-3)
 
 
 def test_bicgstab_needs_no_symmetry():

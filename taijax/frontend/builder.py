@@ -70,8 +70,8 @@ class Builder:
         self.random_streams: dict[ir.For | None, Any] = {}
         self.trip_counts: tuple[Any, ...] = ()
         """Of the `do_while` loops around the statement."""
-        self.reservations: dict[ir.Buffer, Any] = {}
-        """The slots that were last taken from each counter of a sparse matrix builder."""
+        self.runs: dict[ir.Buffer, Any] = {}
+        """The last run of additions to each sparse matrix builder, by its counter."""
 
     @property
     def is_outermost(self) -> bool:

@@ -11,13 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from taijax.errors import OutOfBounds, TaichiRuntimeTypeError, TaichiValueError, user_facing
+from taijax.frontend.triplets import unpacked
 from taijax.linalg import operands
 from taijax.linalg.compressed import Assembly, Csr, Remembered, Shape, have_one_pattern, with_values
 from taijax.linalg.libraries import scipy
 from taijax.linalg.operands import DimensionMismatch
 from taijax.runtime.ndarray import Ndarray
 from taijax.runtime.options import one_of
-from taijax.runtime.triplets import Triplets, unpacked
+from taijax.runtime.triplets import Triplets
 from taijax.runtime.values import as_scalar
 from taijax.types.scalar import ScalarType, f32, from_numpy
 
