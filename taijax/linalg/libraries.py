@@ -18,7 +18,7 @@ def scipy(module: str) -> Any:
 @functools.cache
 def _thread_controls() -> tuple[Any, Any]:
     """OpenBLAS's getter and setter. With another BLAS they do nothing."""
-    library = ctypes.CDLL(scipy("linalg.cython_blas").__file__)
+    library = ctypes.CDLL(importlib.import_module("scipy.linalg.cython_blas").__file__)
     for prefix in "scipy_openblas", "openblas":
         with contextlib.suppress(AttributeError):
             return library[f"{prefix}_get_num_threads"], library[f"{prefix}_set_num_threads"]
