@@ -4,7 +4,7 @@
 
 from typing import Any as _Any
 
-from taijax import ad, experimental, profiler, sparse, tools, types
+from taijax import ad, experimental, linalg, profiler, sparse, tools, types
 from taijax.ad.custom import stop_grad
 from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
@@ -93,7 +93,7 @@ from taijax.stdlib.sampling import randn
 from taijax.stdlib.solve import solve
 from taijax.stdlib.svd import polar_decompose, svd
 from taijax.tracing import functional, repeat
-from taijax.types import argpack, ref, template
+from taijax.types import argpack, ref, sparse_matrix_builder, template
 from taijax.types.annotations import Template
 from taijax.types.primitive_types import *
 
@@ -119,10 +119,9 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture aot
-    checkpoint clock_counter clock_freq_hz create_event create_stream
-    get_addr global_thread_idx linalg mesh_local mesh_patch_idx perf_dispatch python
-    simt sparse_matrix_builder
+    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture aot checkpoint
+    clock_counter clock_freq_hz create_event create_stream get_addr global_thread_idx mesh_local mesh_patch_idx
+    perf_dispatch python simt
     """.split(),  # noqa: SIM905
 )
 
