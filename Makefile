@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint sweep interop conform peers fuzz planted bench bench-programs bench-interfaces bench-peers bench-gradients
+.PHONY: demo test lint sweep interop screen conform peers fuzz planted bench bench-programs bench-interfaces bench-peers bench-gradients
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/material_points.py
@@ -22,6 +22,10 @@ sweep: .venv/dev.installed
 # The tests with PyTorch and Paddle, which are large downloads.
 interop: .venv/interop.installed
 	$(BIN)/python -m pytest -q -W default tests/interop
+
+# The tests in a real window and a real browser. They need Xvfb, xdotool and chromium.
+screen: .venv/screen.installed
+	$(BIN)/python -m pytest -q tests/screen
 
 conform: .venv/dev.installed
 	for backend in ref numpy jax; do $(BIN)/taijax conform --backend $$backend || exit; done

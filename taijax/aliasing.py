@@ -11,7 +11,19 @@ from taijax.errors import TaichiRuntimeError
 from taijax.runtime import program
 
 _NAMES = ("taichi", "gstaichi", "quadrants")
-_SUBMODULES = ("ad", "algorithms", "experimental", "graph", "linalg", "math", "profiler", "tools", "types", "ui")
+_SUBMODULES = (
+    "ad",
+    "algorithms",
+    "experimental",
+    "graph",
+    "linalg",
+    "math",
+    "profiler",
+    "sparse",
+    "tools",
+    "types",
+    "ui",
+)
 
 EXCEPTIONS = {
     f"{prefix}{kind}Error": getattr(errors, f"Taichi{kind}Error")

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from taijax import scripts
 from taijax.aliasing import alias
+from taijax.display import recording
+from taijax.errors import TaichiRuntimeError
 from taijax.runtime.options import BACKENDS, Config, is_backend, plugged_in
 
 
@@ -30,6 +32,14 @@ def _script(text: str) -> str:
     if not Path(text).is_file():
         raise argparse.ArgumentTypeError(f"there is no file {text!r}")
     return text
+
+
+def _recording(text: str) -> Path:
+    try:
+        recording.check(Path(text))
+    except TaichiRuntimeError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return Path(text)
 
 
 def _backend(text: str) -> str:
@@ -55,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(action=_inspect)
 
     run.add_argument("--backend", type=_backend, help="override the script's own choice (default: jax)")
+    run.add_argument("--record", type=_recording, metavar="FILE", help="save the frames as a .gif or an .mp4")
 
     for command in check, ir:
         command.add_argument("-k", "--kernel", action="append", default=[], metavar="NAME", help="only this kernel")
@@ -123,7 +134,7 @@ def _run(options: argparse.Namespace) -> int:
         os.environ["TAIJAX_BACKEND"] = options.backend
     alias()
     try:
-        scripts.run(options.script, options.arguments, options.frames)
+        scripts.run(options.script, options.arguments, options.frames, options.record)
     except Exception as error:  # The script's own.
         print(scripts.explained(error, options.script), file=sys.stderr)
         return 1

@@ -85,4 +85,4 @@ def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:
 def imshow(img: Any, title: str = "imshow") -> None:
     with GUI(title, as_pixels(img).shape[:2]) as gui:
         gui.set_image(img)
-        gui.show()
+        gui.show_until_closed()
