@@ -1,7 +1,10 @@
-"""Workloads on sparse SNodes, for `compare.py --suite`."""
+"""Workloads on sparse SNodes: `python benchmarks/compare.py --suite benchmarks/sparse.py`."""
 
 import numpy as np
-from building import uniform, workload
+from building import registrar, uniform
+
+WORKLOADS = {}
+workload = registrar(WORKLOADS)
 
 
 @workload(small=256, large=2048)

@@ -10,7 +10,7 @@ from taijax.errors import TaichiRuntimeTypeError, TaichiTypeError, user_facing
 from taijax.linalg.krylov import ConjugateGradients, Matvec, Method, StabilisedBiconjugateGradients
 from taijax.linalg.operands import DimensionMismatch, count
 from taijax.runtime import program
-from taijax.runtime.field import DenseField
+from taijax.runtime.field import PlacedField
 from taijax.types.scalar import f32, f64
 
 _MOST_UNSEEN_STEPS = 64
@@ -56,7 +56,7 @@ def _require_system(A: Any, b: Any, x: Any) -> None:
     if not callable(getattr(A, "_matvec", None)):
         raise TaichiRuntimeTypeError(f"A must be a LinearOperator of a kernel, not {type(A).__name__}")
     for name, vector in ("b", b), ("x", x):
-        if not isinstance(vector, DenseField):
+        if not isinstance(vector, PlacedField):
             raise TaichiRuntimeTypeError(f"{name} must be a field, not {type(vector).__name__}")
     if b.element_type != x.element_type or x.dtype not in (f32, f64):
         raise TaichiTypeError(f"b and x must have one dtype, f32 or f64, not {b.element_type} and {x.element_type}")
