@@ -64,6 +64,8 @@ class Pool:
     """The index of each slot's page."""
     count: ir.Buffer
     """Of the slots that have been asked for."""
+    flags: Array | None
+    """Those of the pointer whose cells the pages are, if they are. An active one always has a slot."""
     exhausted: str
 
 
@@ -77,7 +79,7 @@ class Node:
     state: Array | None = None
     """A flag for each cell, or for a dynamic node the length of each list."""
     pool: Pool | None = None
-    """Of a pointer or a dynamic node, if an array below it needs one. An active pointer cell always has a slot."""
+    """Of a pointer or a dynamic node, if an array below it needs one."""
     listing: Listing | None = None
     children: list[Node] = field(default_factory=list)
     fields: list[Array] = field(default_factory=list)

@@ -102,7 +102,10 @@ class Planner:
             return True
         if is_uniform:
             return done.weight > _WORTH_A_UNIFORM_BRANCH
-        return tile.is_staged and done.weight > _WORTH_A_VOTE
+        turns = sum(
+            isinstance(s, ir.Atomic) and s in self.used and isinstance(s.place.root, ir.Buffer) for s in walk(block)
+        )
+        return tile.is_staged and (done.weight > _WORTH_A_VOTE or turns > 1)
 
     def trims(self, iterations: int) -> bool:
         """Whether to look for idle edges. Cutting them from a small box saves less than it costs in whole rows."""

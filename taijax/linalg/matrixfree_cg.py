@@ -70,7 +70,7 @@ def _idle_methods(running: program.Program, *key: Hashable) -> list[Method]:
 
 def _solve(kind: type[Method], A: Any, b: Any, x: Any, tolerance: float, most_steps: int, quiet: bool) -> bool:
     _require_system(A, b, x)
-    most_steps, form = count("maxiter", most_steps), (x.element_type, x.shape, x.memory.offset)
+    most_steps, form = count("maxiter", most_steps), (x.element_type, x.shape, x._offset)
     idle = program.current().made(_idle_methods, kind.name, *form)
     method = idle.pop() if idle else kind(*form)
     method.start(A._matvec, b, x, tolerance)

@@ -7,7 +7,7 @@ import functools
 import io
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,20 +18,16 @@ from taijax.errors import TaichiAssertionError, TaichiRuntimeError
 from taijax.ir import nodes as ir
 from taijax.ir.sparse import Array, Pool
 from taijax.limits import MOST_SCALARS
-from taijax.runtime.copying import copy_call
 from taijax.runtime.gradients import reader, usage
 from taijax.runtime.launch import Call, Code
-from taijax.runtime.memory import Memory
 from taijax.runtime.program import Program
-from taijax.runtime.snapshot import Snapshot
+from taijax.runtime.reshaping import backed_up, lengthen
 
 _SPECIAL_SLOTS = 2
 
 
 @dataclass
-class _Account:
-    flags: Array | None
-    """Those of the cells that must keep their slots."""
+class Account:
     pages: list[ir.Buffer] = field(default_factory=list)
     lists: list[ir.Buffer] = field(default_factory=list)
     """They grow in step with the pages, but are not cut into them."""
@@ -42,12 +38,9 @@ class _Account:
 class Pools:
     def __init__(self, running: Program) -> None:
         self.running, self.memories = running, running.sparse_memories
-        self.accounts: dict[Pool, _Account] = {}
+        self.accounts: dict[Pool, Account] = {}
         """A pool comes after the one that holds its table."""
         self.may_have_garbage = False
-
-    def open(self, pool: Pool, flags: Array | None) -> None:
-        self.accounts[pool] = _Account(flags)
 
     def capacity(self, pool: Pool) -> int:
         return self.memories[pool.owners].shape[0] - _SPECIAL_SLOTS
@@ -64,7 +57,7 @@ class Pools:
             return session.launch(call)
         is_rehearsal = bool(session.name or call.code.observers)  # They must see it only once.
         while True:
-            finish = self.attempt(call)
+            finish = self.attempt(call, demands)
             wanted = {pool: self.count(pool) for pool in demands}
             if (is_enough := all(wanted[pool] <= self.capacity(pool) for pool in demands)) and not is_rehearsal:
                 self.note_counts(wanted)
@@ -75,11 +68,12 @@ class Pools:
                 return session.launch(call)
             self.make_room({pool: wanted[pool] - self.count(pool) for pool in demands})
 
-    def attempt(self, call: Call) -> Callable[..., Any]:
+    def attempt(self, call: Call, pools: Iterable[Pool]) -> Callable[..., Any]:
         """Gives a function that either keeps what the launch did, or undoes it."""
         self.running.backend.check()
         written = call.code.made(usage, call.shapes).written.at(call.scalars, reader(call))
-        snapshots = [Snapshot(self.running, call.memories[k], ranges) for k, ranges in written]
+        used = {self.memories[x]: self.count(pool) + 1 for pool in pools for x in self.accounts[pool].pages}
+        undo = [backed_up(self.running, call.memories[k], box, used.get(call.memories[k])) for k, box in written]
         results: Sequence[Any] = ()
         fault = None
         with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -91,8 +85,8 @@ class Pools:
 
         def finish(keeps: bool) -> Sequence[Any]:
             if not keeps:
-                for snapshot in snapshots:
-                    snapshot.restore()
+                for restore in undo:
+                    restore()
                 return ()
             sys.stdout.write(printed.getvalue())
             if fault:
@@ -123,12 +117,12 @@ class Pools:
     # Growth
 
     def make_room(self, more: Mapping[Pool, float]) -> None:
-        """And a quarter again, so that a pool is collected or grown only after many pages have been given out."""
+        """And for as many again, so that it is seldom needed. The host's memory costs nothing until it is written."""
         if more and self.may_have_garbage and not self.running.session.name:  # A Tape knows pages by their slots.
             self.collect()
         for pool, slots in more.items():
-            if not self.fits(pool, wanted := 1.25 * (self.count(pool) + slots)):
-                self.grow(pool, max(math.ceil(wanted), 2 * self.capacity(pool)))
+            if not self.fits(pool, wanted := 2 * (self.count(pool) + slots)):
+                self.grow(pool, max(math.ceil(1.25 * wanted), 2 * self.capacity(pool)))
 
     def grow(self, pool: Pool, capacity: int) -> None:
         account, running = self.accounts[pool], self.running
@@ -136,16 +130,11 @@ class Pools:
         old = self.capacity(pool) + _SPECIAL_SLOTS
         most = min(MOST_SCALARS * old // (math.prod(x.shape) * x.element.size) for x in memories)
         slots = min(capacity + _SPECIAL_SLOTS, pool.table.grid.size + _SPECIAL_SLOTS, most)
+        used = self.count(pool) + 1
         if slots <= old:
             raise TaichiRuntimeError("the active blocks of a sparse field must hold fewer than 2**31 scalars")
         for memory in memories:
-            shape = memory.shape[0] // old * slots, *memory.shape[1:]
-            storage = running.backend.allocate(shape, memory.element)
-            larger = Memory(memory.name, memory.element, shape, storage, storage)
-            copy_call(running, memory, larger, memory.shape, [0] * 2 * len(shape)).run()
-            memory.shape, memory.version = shape, memory.version + 1
-            memory.move(storage, storage)
-            running.session.resized(memory)
+            lengthen(running, memory, memory.shape[0] // old * slots, memory.shape[0] // old * used)
 
     def collect(self) -> None:
         """Take back the slots whose pages are empty, and move the others together."""
@@ -157,7 +146,7 @@ class Pools:
             is_live = np.zeros(count, bool)
             for buffer in account.pages if count else ():
                 is_live |= contents(buffer)[1 : count + 1].reshape(count, -1).any(axis=1)
-            if flags := account.flags:
+            if flags := pool.flags:
                 is_live |= contents(flags.buffer)[_positions(flags, pages, contents)] != 0
             if (live := np.count_nonzero(is_live)) == count:
                 continue

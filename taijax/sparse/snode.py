@@ -12,7 +12,7 @@ from taijax.ir.sparse import Array, Grid, Kind, Listing, Node, Pool
 from taijax.limits import MOST_SCALARS
 from taijax.runtime import program
 from taijax.runtime.memory import Memory
-from taijax.runtime.pools import Pools
+from taijax.runtime.pools import Account, Pools
 from taijax.runtime.snode import SNode
 from taijax.sparse.field import SparseField
 from taijax.sparse.functions import List
@@ -23,7 +23,7 @@ from taijax.types.scalar import i32, u8
 MOST_WHOLE_CELLS, MOST_WHOLE_FLAGS = 1 << 24, 1 << 20
 """An array of more is cut into pages. Flags are searched, so they have a lower limit."""
 
-FIRST_POOL_SCALARS = 1 << 20
+FIRST_POOL_SCALARS = 1 << 22
 _FEWEST_PAGES = 8
 
 
@@ -144,9 +144,13 @@ class SparseSNode(SNode):
             "function; call its reserve(blocks) first"
         )
         pool = Pool(
-            table, self._buffer("owners", i32, (slots, len(pages.axes))), self._buffer("count", i32, ()), exhausted
+            table,
+            self._buffer("owners", i32, (slots, len(pages.axes))),
+            self._buffer("count", i32, ()),
+            flags,
+            exhausted,
         )
-        self._pools.open(pool, flags)
+        self._pools.accounts[pool] = Account()
         return pool
 
     def _add_listing(self) -> None:

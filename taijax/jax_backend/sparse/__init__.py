@@ -146,8 +146,7 @@ class _Lowering(Visitor):
         if writes and array.pool:
             self.require_inside(index, grid)
             self.activate(levels, index, grid)
-            if not any(level.pool is array.pool and level.kind == "pointer" for level in field.node.path()):
-                self.provide(array.pool, index, grid)
+            self.prepare(array, index, grid)
         place = ir.Place(array.buffer, tuple(self.position(array, index)), self.renamed(s.place.component))
         copy = self.copy(s, place=place)
         if not array.pool:  # An index outside is then blamed on the field's shape.

@@ -33,13 +33,14 @@ class Activator(Pager):
         """By atomics whose results go unused, so that threads can share the loop."""
         for level in levels:
             state, is_list = state_of(level), level.kind == "dynamic"
-            self.provide(None if is_list else level.pool, index, grid)
-            self.provide(state.pool, index, grid)
+            if level.pool and not is_list:
+                self.provide(level.pool, index, grid)
+            self.prepare(state, index, grid)
             least = self.plus(self.coarser(index, grid, level.grid)[level.axis], 1) if is_list else 1
             self.update("max", state, self.coarser(index, grid, state.grid), least)
 
     def extend(self, node: Node, index: Index) -> ir.Value:
-        self.provide(state_of(node).pool, index, state_of(node).grid)
+        self.prepare(state_of(node), index, state_of(node).grid)
         length = self.update("add", state_of(node), index, 1)
         self.require(self.apply("lt", length, node.capacity), "mem.capacity", node.full)
         return length

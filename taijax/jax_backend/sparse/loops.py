@@ -51,6 +51,8 @@ class Visitor(Activator):
         flags, count = state_of(node), self.load(listing.count)
         self.store(listing.count, self.apply("max", count, 1))
         first, *rest = (self.emit(ir.Extent, i32, flags.buffer, axis) for axis in range(len(flags.buffer.offset)))
+        if flags.pool:
+            first = self.apply("min", first, self.plus(self.load(flags.pool.count), 1))
         with self.loop_over([self.apply("select", self.apply("eq", count, 0), first, 0), *rest]) as position:
             cell = position
             if pool := flags.pool:

@@ -82,17 +82,20 @@ class Pager(Rewriter):
         dtype = array.buffer.type.dtype
         return self.emit(ir.Atomic, dtype, op, self.place(array, index), self.cast(self.constant(operand), dtype))
 
-    def provide(self, pool: Pool | None, index: Index, grid: Grid) -> None:
+    def prepare(self, array: Array, index: Index, grid: Grid) -> None:
+        """For a write, once the pointers above it are active."""
+        if array.pool and not array.pool.flags:
+            self.provide(array.pool, index, grid)
+
+    def provide(self, pool: Pool, index: Index, grid: Grid) -> None:
         """One of the lanes that miss a page gets it a slot. The others wait for it only because they are in lockstep.
 
         That holds, since threads never share a loop that uses the result of an atomic like these.
         """
-        if not pool:
-            return
         self.demands[pool] += self.runs
         page = self.coarser(index, grid, pool.table.grid)
         with self.when(self.all_of([self.apply("eq", self.get(pool.table, page), 0), self.is_inside(index, grid)])):
-            self.provide(pool.table.pool, page, pool.table.grid)
+            self.prepare(pool.table, page, pool.table.grid)
             with self.when(self.apply("eq", self.update("max", pool.table, page, 1), 0)):
                 wanted = self.plus(self.emit(ir.Atomic, i32, "add", ir.Place(pool.count), self.constant(1)), 1)
                 self.require(self.apply("lt", wanted, last := self.last_slot(pool)), "mem.capacity", pool.exhausted)
