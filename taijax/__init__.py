@@ -83,6 +83,7 @@ from taijax.runtime.options import Arch, is_extension_supported
 from taijax.runtime.options import Extension as extension
 from taijax.runtime.program import current_config as _current_config
 from taijax.runtime.program import init, is_extension_enabled, reset, sync
+from taijax.runtime.quant.packing import BitpackedFields
 from taijax.runtime.snode import FieldsBuilder, SNode, axes, rescale_index, root
 from taijax.runtime.struct_field import StructField
 from taijax.stdlib import algorithms, math
@@ -118,7 +119,7 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate aot append
+    DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate aot append
     checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes
     get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch python
     simt sparse sparse_matrix_builder

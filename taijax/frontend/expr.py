@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -166,10 +167,14 @@ class Reference(Expr):
         self.type = kind
 
     def _selection(self, parts: list[Expr], shape: tuple[int, ...]) -> Expr:
-        return _Selection(parts, shape)
+        return Selection(parts, shape)
 
     def _fit(self, value: Any) -> ir.Value:
         return typed.convert(lower(value), self.type)
+
+    def packed(self, bits: ir.Bits) -> Reference:
+        """The same element of a field of words, for an access to some of its bits."""
+        raise NotImplementedError
 
 
 class PlaceReference(Reference):
@@ -183,6 +188,9 @@ class PlaceReference(Reference):
 
     def _component(self, at: Sequence[ir.Value]) -> Expr:
         return PlaceReference(ir.Place(self.place.root, self.place.index, typed.component(self.type, at)))
+
+    def packed(self, bits: ir.Bits) -> Reference:
+        return PlaceReference(replace(self.place, bits=bits))
 
     def store(self, value: Any) -> None:
         current().emit(ir.Store, self.place, self._fit(value))
@@ -199,7 +207,7 @@ class PlaceReference(Reference):
         return Expr(current().emit(ir.Atomic, self.type, op, self.place, value, condition))
 
 
-class _Selection(Reference):
+class Selection(Reference):
     """A swizzle or a slice of a reference."""
 
     def __init__(self, parts: list[Expr], shape: tuple[int, ...]) -> None:
@@ -239,15 +247,17 @@ def argument(name: str, kind: Type) -> Expr:
     return Expr(typed.compose(scalars, kind.shape) if kind.shape else scalars[0])
 
 
-def element(buffer: ir.Buffer, key: Any) -> PlaceReference:
-    """`x[key]` for a field or an array argument."""
+def element_index(rank: int, key: Any) -> tuple[ir.Value, ...]:
     keys = subscripts(tuple(key) if isinstance(key, list) else key)
     if any(isinstance(k, slice) for k in keys):
         raise TaichiSyntaxError("fields and ndarrays cannot be sliced")
-    if len(keys) != len(buffer.offset):
-        hint = "" if buffer.offset else "; write x[None]"
-        raise TaichiIndexError(
-            f"this has {len(buffer.offset)} dimensions but got {len(keys)} indices{hint} [mem.index]"
-        )
+    if len(keys) != rank:
+        hint = "" if rank else "; write x[None]"
+        raise TaichiIndexError(f"this has {rank} dimensions but got {len(keys)} indices{hint} [mem.index]")
+    return tuple(typed.index(lower(k)) for k in keys)
+
+
+def element(buffer: ir.Buffer, key: Any) -> PlaceReference:
+    """`x[key]` for a field or an array argument."""
     current().buffers[buffer] = None
-    return PlaceReference(ir.Place(buffer, tuple(typed.index(lower(k)) for k in keys)))
+    return PlaceReference(ir.Place(buffer, element_index(len(buffer.offset), key)))

@@ -14,7 +14,7 @@ from taijax.frontend.builder import at_run_time
 from taijax.frontend.expr import NUMBERS, Expr, flatten, lower, subscripts
 from taijax.frontend.operand import HOST_OPS, Operand, leader
 from taijax.types.base import construct, make_tensor
-from taijax.types.compound import TensorType, resolve_scalar, tensor
+from taijax.types.compound import QuantTensor, TensorType, resolve_scalar, stored_tensor, tensor
 from taijax.types.scalar import ScalarType, i64, u64
 
 
@@ -164,13 +164,13 @@ class Matrix(Operand):
         return Matrix.rows(cols).transpose()
 
     @classmethod
-    def _split(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TensorType, tuple[Any, ...]]:
+    def _split(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TensorType | QuantTensor, tuple[Any, ...]]:
         """The element type that `field` and `ndarray` take first, and the remaining positional arguments."""
         names = ("n", "m")[: cls._rank] + ("dtype",)
         if missing := [name for name in names[len(args) :] if name not in kwargs]:
             raise TaichiTypeError(f"the element type is incomplete: {', '.join(missing)} is missing")
         *shape, dtype = *args[: len(names)], *(kwargs.pop(name) for name in names[len(args) :])
-        return tensor(tuple(shape)[: kwargs.pop("ndim", 2)], dtype), args[len(names) :]
+        return stored_tensor(tuple(shape)[: kwargs.pop("ndim", 2)], dtype), args[len(names) :]
 
     @classmethod
     @user_facing

@@ -130,7 +130,7 @@ class Rewriter(Writer):
         match part:
             case ir.Value() | ir.Var() | ir.Buffer():
                 return self.name(part)
-            case ir.Place() | ir.Message():
+            case ir.Place() | ir.Bits() | ir.Message():
                 return self._rebuilt(part)
             case tuple() if not isinstance(part, Span):
                 return tuple(map(self.renamed, part))

@@ -41,12 +41,26 @@ Root: TypeAlias = Var | Buffer
 
 
 @dataclass(frozen=True, eq=False)
+class Bits:
+    """Says that a place is a word of quantised elements, and which of them an access is about. It changes no result.
+
+    Iterations race on those and not on the word. One element's update may take a few accesses in a row, so iterations
+    that write one word must not overlap, except in lockstep.
+    """
+
+    masks: tuple[Value, ...]
+    stored: Value | None = None
+    """The access is an atomic that begins to store these bits."""
+
+
+@dataclass(frozen=True, eq=False)
 class Place:
     """A local or a buffer's element, or one scalar `component` of it. All indices are i32."""
 
     root: Root
     index: tuple[Value, ...] = ()
     component: tuple[Value, ...] = ()
+    bits: Bits | None = None
 
     @property
     def type(self) -> Type:

@@ -27,6 +27,7 @@ from taijax.oracle.ranges import Range, anything, ends, hull
 from taijax.oracle.sampling import Start, Walk
 from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
 from taijax.refinterp.mistakes import Undefined
+from taijax.refinterp.packed import noted, scalars_in
 from taijax.refinterp.races import Races
 from taijax.refinterp.racing import Race, hazards_of
 
@@ -278,7 +279,8 @@ class Replay(Interpreter):
         else:
             new = self.updated(s, old, operand)
         if parallel and root in parallel.written:
-            is_shared = not keys or self.is_in_doubt or any(parallel.races.is_shared((root, key)) for key in keys)
+            scalars = (scalar for key in keys or () for scalar in scalars_in(self, s.place, (root, key)))
+            is_shared = not keys or self.is_in_doubt or any(map(parallel.races.is_shared, scalars))
             self.note(root, keys or [], old, new)
             shows_in_result, shows_in_target = self.atomics(parallel.loop, root)
             if (parallel.loop, root) in self.contended:
@@ -343,7 +345,7 @@ class Replay(Interpreter):
         if self.parallel and not self.is_in_doubt:
             for k, key in enumerate(keys):
                 if self.hazards.matters(self.statement, k):
-                    if pair := self.parallel.races.note(self.statement, (root, key), old[k], new[k]):
+                    if pair := noted(self, self.parallel.races, self.statement, (root, key), old[k], new[k]):
                         raise Race(self, key[:-1], key[-1], pair)
 
     def write(self, place: ir.Place, keys: list[Key] | None, value: Components) -> None:

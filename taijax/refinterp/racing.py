@@ -14,6 +14,7 @@ from taijax.ir.analysis import accesses, effects, used_values
 from taijax.ir.liveness import live_parts
 from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
 from taijax.refinterp.mistakes import KINDS, Undefined, written
+from taijax.refinterp.packed import noted
 from taijax.refinterp.races import Access, Races
 
 
@@ -69,7 +70,7 @@ class Hazards:
         """The roots on which the loop may race, and the atomics that may take a lock."""
         some = list(accesses(loop.body))
         claims = {s for s in some if isinstance(s, ir.Atomic) and s.op not in ("add", "mul") and s in self.used}
-        roots = {s.place.root for s in some if s in claims or not isinstance(s, ir.Atomic)}
+        roots = {s.place.root for s in some if s in claims or s.place.bits or not isinstance(s, ir.Atomic)}
         return roots.intersection(effects(loop.body).writes), claims
 
 
@@ -117,6 +118,6 @@ class RaceFinder(Interpreter):
     def note(self, s: ir.Access, position: Position, old: Components, new: Components) -> None:
         root, component = s.place.root, s.place.component
         first = self.number(component, root.type.shape) if component else 0
-        for k, scalars in enumerate(zip(old, new)):
-            if self.hazards.matters(s, k) and (pair := self.races.note(s, (root, position, first + k), *scalars)):
+        for k, both in enumerate(zip(old, new)):
+            if self.hazards.matters(s, k) and (pair := noted(self, self.races, s, (root, position, first + k), *both)):
                 self.survive(Race(self, position, first + k, pair), s)

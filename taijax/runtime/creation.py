@@ -11,12 +11,13 @@ from taijax.runtime.container import Container
 from taijax.runtime.field import MatrixField, ScalarField
 from taijax.runtime.ndarray import ndarray
 from taijax.runtime.options import one_of
+from taijax.runtime.quant.fields import QuantMatrixField, QuantScalarField
 from taijax.runtime.snode import root
 from taijax.runtime.struct_field import StructField
 from taijax.runtime.values import as_shape
 from taijax.types.annotations import Template
 from taijax.types.base import DataType, make_field, make_tensor
-from taijax.types.compound import StructType, Type, naming_member, resolve
+from taijax.types.compound import Quantised, QuantTensor, StructType, Type, naming_member, resolve
 
 
 class Layout(Enum):
@@ -25,18 +26,22 @@ class Layout(Enum):
     AOS, SOA = range(2)
 
 
-def _unplaced(kind: Type | StructType, name: str) -> Any:
+def _unplaced(kind: Type | StructType | Quantised, name: str) -> Any:
+    if isinstance(kind, Quantised):
+        return QuantMatrixField(kind, name) if isinstance(kind, QuantTensor) else QuantScalarField(kind, name)
     if not isinstance(kind, StructType):
         return (MatrixField if kind.shape else ScalarField)(kind, name)
     if not kind.members:
         raise TaichiSyntaxError("a field cannot hold a struct without members")
     prefix = f"{name}." if name else ""
-    return StructField(kind, {key: _unplaced(member, prefix + key) for key, member in kind.members.items()})
+    return StructField(kind, {key: _unplaced(member, prefix + key) for key, member in kind.stored.items()})
 
 
-def _require_floats(kind: Type | StructType) -> None:
+def _require_floats(kind: Type | StructType | Quantised) -> None:
+    if isinstance(kind, Quantised):
+        raise TaichiRuntimeError(f"a quantised field has no derivatives, and this one holds {kind} [quant.place]")
     if isinstance(kind, StructType):
-        for name, member in kind.members.items():
+        for name, member in kind.stored.items():
             with naming_member(name):
                 _require_floats(member)
     elif not kind.dtype.is_float:
@@ -58,7 +63,7 @@ def field(
     """A field of zeros. Without a shape it must be placed under `ti.root` before it is used."""
     if in_kernel():
         raise TaichiSyntaxError("a field cannot be created inside a kernel")
-    kind = resolve(dtype)
+    kind = dtype if isinstance(dtype, Quantised) else resolve(dtype)
     roles = ["grad"] * bool(needs_grad) + ["dual"] * bool(needs_dual)
     if roles:
         _require_floats(kind)

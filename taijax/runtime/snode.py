@@ -60,6 +60,13 @@ class SNode(Box):
         return self._child({a: self._extents.get(a, 1) * size for a, size in zip(axes, sizes)})
 
     @user_facing
+    def quant_array(self, axes: Sequence[int], dimensions: Any, max_num_bits: int) -> Any:
+        """Like `dense`, but the new cells hold quantised elements, and share a word."""
+        from taijax.runtime.quant.packing import QuantArray  # It builds on fields, which build on this class.
+
+        return QuantArray(self, axes, dimensions, max_num_bits)
+
+    @user_facing
     def place(self, *fields: Any, offset: Any = None) -> SNode:
         """Give each field an element in every cell. Its indices start at `offset`."""
         start = (0,) * len(self.shape) if offset is None else as_shape(offset)
@@ -91,7 +98,7 @@ class SNode(Box):
         """Dense cells are always active."""
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("pointer", "bitmasked", "dynamic", "quant_array"):
+        if name in ("pointer", "bitmasked", "dynamic"):
             not_built(f"SNode.{name}")
         raise AttributeError(f"an SNode has no attribute {name!r}")
 

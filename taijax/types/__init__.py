@@ -3,7 +3,7 @@
 # ruff: noqa: F403
 
 from taijax.errors import missing_names
-from taijax.types import primitive_types
+from taijax.types import primitive_types, quant
 from taijax.types.annotations import ArgPackType, BufferViewType, NdarrayType, RefType, Template
 from taijax.types.compound import StructType, TensorType, Type, matrix, struct, vector
 from taijax.types.primitive_types import *
@@ -29,11 +29,11 @@ def is_tensor(kind: Type) -> bool:
     return isinstance(kind, TensorType)
 
 
-__getattr__ = missing_names("ti.types", ["quant", "rw_texture", "sparse_matrix_builder", "texture"])
+__getattr__ = missing_names("ti.types", ["rw_texture", "sparse_matrix_builder", "texture"])
 
 # fmt: off
 __all__ = [
     "BufferViewType", "NDArray", "ScalarType", "StructType", "TensorType", "Type", "argpack", "is_integral",
-    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "ref", "struct", "template", "vector",
+    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "quant", "ref", "struct", "template", "vector",
 ]
 __all__ += primitive_types.__all__

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
-from taijax.errors import InvalidType, TaichiSyntaxError, TaichiTypeError, blaming, user_facing
+import numpy as np
+
+from taijax.errors import InvalidType, TaichiRuntimeTypeError, TaichiSyntaxError, TaichiTypeError, blaming, user_facing
 from taijax.limits import MOST_COMPONENTS
 from taijax.types.base import DataType, convert_to
+from taijax.types.quantised import QuantScalar
 from taijax.types.scalar import ScalarType, defaults, u1
 
 T = TypeVar("T")
@@ -66,12 +69,28 @@ Type: TypeAlias = ScalarType | TensorType
 """The type of a value in the IR. The frontend takes structs apart into their members."""
 
 
+@dataclass(frozen=True)
+class QuantTensor(DataType):
+    """A vector or a matrix with a type for each component, of which some are quantised."""
+
+    compute: TensorType
+    components: tuple[QuantScalar | ScalarType, ...]
+
+    def __repr__(self) -> str:
+        return f"{self.compute} stored as {', '.join(map(str, dict.fromkeys(self.components)))}"
+
+
+Quantised: TypeAlias = QuantScalar | QuantTensor
+
+
 class StructType(DataType):
     def __init__(self, members: Mapping[str, Any], methods: Mapping[str, Any] | None = None) -> None:
         self.members: dict[str, Type | StructType] = {}
         for name, kind in checked_names(members).items():
             with naming_member(name):
-                self.members[name] = resolve(kind)
+                self.members[name] = kind.compute if isinstance(kind, Quantised) else resolve(kind)
+        self.stored = self.members | {name: kind for name, kind in members.items() if isinstance(kind, Quantised)}
+        """As a field holds them."""
         self.methods = dict(methods or {})
 
     @user_facing
@@ -121,6 +140,8 @@ def resolve(kind: object) -> Type | StructType:
     for builtin, dtype in (float, defaults.real), (int, defaults.integer), (bool, u1):
         if kind is builtin:
             return dtype
+    if isinstance(kind, Quantised):
+        raise InvalidType(f"only a field can hold {kind}; values and ndarrays have its compute type, {kind.compute}")
     raise InvalidType(f"{kind!r} is not a type that a value can have in a kernel")
 
 
@@ -139,6 +160,21 @@ def tensor(shape: tuple[int, ...], dtype: object) -> TensorType:
     return TensorType(tuple(map(int, shape)), resolve_scalar(dtype))
 
 
+def stored_tensor(shape: tuple[int, ...], dtype: object) -> TensorType | QuantTensor:
+    """An element of a field. `dtype` may be quantised, or list the type of each component."""
+    if not isinstance(dtype, QuantScalar | list | tuple | np.ndarray):
+        return tensor(shape, dtype)
+    size, given = tensor(shape, int).size, np.array(dtype, object)
+    if given.shape not in ((), shape, shape[:1] if size == shape[0] else shape):
+        raise TaichiTypeError(f"a list of types for shape {shape} cannot have shape {given.shape}")
+    parts = [x if isinstance(x, QuantScalar) else resolve_scalar(x) for x in given.flat] * (size // given.size)
+    computes = list(dict.fromkeys(x.compute if isinstance(x, QuantScalar) else x for x in parts))
+    if len(computes) > 1:
+        raise TaichiRuntimeTypeError(f"Member fields of a matrix field must have the same compute type, not {computes}")
+    compute = tensor(shape, computes[0])
+    return QuantTensor(compute, tuple(parts)) if any(isinstance(x, QuantScalar) for x in parts) else compute
+
+
 @dataclass(frozen=True)
 class TensorPattern:
     """The elements that an array parameter takes. A size or a `dtype` of None stands for any."""
@@ -154,7 +190,7 @@ class TensorPattern:
 
 
 def _tensor_or_pattern(shape: tuple[Any, ...], dtype: object) -> Any:
-    return TensorPattern(shape, dtype) if dtype is None or None in shape else tensor(shape, dtype)
+    return TensorPattern(shape, dtype) if dtype is None or None in shape else stored_tensor(shape, dtype)
 
 
 @user_facing

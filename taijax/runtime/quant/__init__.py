@@ -1,0 +1,1 @@
+"""Quantised fields, which are views of ordinary fields of words."""
