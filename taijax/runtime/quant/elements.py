@@ -129,8 +129,8 @@ class Word:
 
     def _add(self, slot: Slot, code: Expr) -> Expr:
         old = self._bits(self._about(slot).atomic("add", self._placed(slot.spread(code))))
-        has_carried = slot.extract(old) > like(code, ones(slot.codec.bits)) - code
-        self._about().atomic("add", select(has_carried, self._placed(-1 << slot.start + slot.codec.bits), 0))
+        with when(slot.extract(old) > like(code, ones(slot.codec.bits)) - code):
+            self._about().atomic("add", self._placed(-1 << slot.start + slot.codec.bits))
         return old
 
     def retry(self, slot: Slot, change: Callable[[Expr], Expr]) -> Expr:
