@@ -98,8 +98,11 @@ def test_every_way_to_write_keeps_the_neighbours(form):
         for i, j in x:
             old[i + 2, j - 5] = ti.atomic_sub(x[i, j], 7)
         for index in ti.grouped(x):
-            x[index] += 6
-            ti.atomic_max(x[index], -3)
+            x[index] += 2
+            for _ in range(2):  # Here an iteration is not known to have its element to itself.
+                x[index] += 2
+            if index[0] < 9:
+                ti.atomic_max(x[index], -3)
             x[index] &= 13
             x[index] *= 3
 
@@ -110,6 +113,21 @@ def test_every_way_to_write_keeps_the_neighbours(form):
     assert (old.to_numpy() == given).all()
     assert (x.to_numpy() == wrapped((np.maximum(wrapped(given - 1), -3) & 13) * 3)).all()
     assert (x.shape, x.words.shape, x[3, 16]) == ((6, 12), (3, 4), x.to_numpy()[5, 11])
+
+
+def test_an_index_that_is_assigned_to_may_be_shared():
+    start("numpy")
+    x = packed(ti.field(REAL), shape=8)
+
+    @ti.kernel
+    def run():
+        for index in ti.grouped(x):
+            x[index] += 1
+            index[0] //= 4
+            x[index] += 1
+
+    run()
+    assert x.to_numpy().tolist() == [5, 5, 1, 1, 1, 1, 1, 1]
 
 
 def test_vectors_matrices_and_structs():

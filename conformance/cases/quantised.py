@@ -117,7 +117,7 @@ def case_small_beside_large():
 def case_neighbours_in_a_struct():
     """[quant.neighbours] From Python."""
     a, b, c = packed(quant.int(9), quant.int(9), quant.int(9))
-    c.fill(-7)
+    c.from_numpy(np.full(N, -7, np.int32))
 
     @ti.kernel
     def run():
@@ -135,7 +135,7 @@ def case_neighbours_in_a_struct():
 def case_neighbours_in_an_array():
     """[quant.neighbours, quant.hint] From Python."""
     x, y = array(quant.int(1, False), 32), array(quant.int(1, False), 32)
-    y.fill(1)
+    y.from_numpy(np.ones(N, np.uint32))
 
     @ti.kernel
     def run():

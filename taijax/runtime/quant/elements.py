@@ -17,6 +17,7 @@ from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
 from taijax.runtime.quant.codecs import Integer
 from taijax.runtime.quant.numbers import like, ones, select
+from taijax.runtime.quant.ownership import is_uncontended
 from taijax.runtime.quant.slots import Changes, Seat, Slot, Words, completed, mask_of, packed, slots_of
 from taijax.types.scalar import i32
 
@@ -40,7 +41,7 @@ class _Store(NamedTuple):
     block: ir.Block
     end: int
     """The number of statements in the block just after it."""
-    index: Sequence[Expr]
+    element: Sequence[Expr]
     values: Changes
 
 
@@ -95,7 +96,7 @@ class Word:
         if not earlier or earlier.block is not block or ir.Recurse in map(type, walk(block[earlier.end :])):
             return seat.decode(load(seat.slot))
         value = earlier.values[seat]
-        for at, before in zip(self.index, earlier.index):
+        for at, before in zip(self.index, earlier.element):
             if at.value is not before.value:
                 value = select(at == before, value, seat.decode(load(seat.slot)))
         return value
@@ -104,9 +105,7 @@ class Word:
 
     @property
     def is_uncontended(self) -> bool:
-        """No two iterations reach one element through this access."""
-        loop = current().parallel_loop
-        return loop is None or {at.value for at in self.index}.issuperset(loop.indices)
+        return is_uncontended([at.value for at in self.index])
 
     def take_and_put(self, slot: Slot, change: Callable[[Expr], Expr]) -> Expr:
         """Only if it `is_uncontended`."""

@@ -34,7 +34,7 @@ def like(x: Number, value: float) -> Number:
 
 
 def cast(x: Number, dtype: ScalarType) -> Number:
-    return x.cast(dtype) if isinstance(x, Expr) else x.astype(dtype.numpy)
+    return x.cast(dtype) if isinstance(x, Expr) else x.astype(dtype.numpy, copy=False)
 
 
 def bit_cast(x: Number, dtype: ScalarType) -> Number:
