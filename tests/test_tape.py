@@ -7,7 +7,7 @@ import pytest
 from support import copies, executables, start
 
 import taijax as ti
-from taijax.ad.snapshot import Snapshot
+from taijax.runtime.snapshot import Snapshot
 from taijax.jax_backend.derivatives.rules import RULES
 
 

@@ -52,7 +52,7 @@ class Extension(Enum):
 
 
 def is_extension_supported(arch: Arch, ext: Extension) -> bool:
-    return ext in (Extension.data64, Extension.assertion, Extension.sparse)
+    return ext not in (Extension.mesh, Extension.adstack, Extension.bls, Extension.extfunc)
 
 
 def _usable_cores() -> int:

@@ -87,6 +87,13 @@ class SNode(Box):
         return {a: self._extents.get(a, 1) * size for a, size in zip(axes, sizes)}
 
     @user_facing
+    def quant_array(self, axes: Sequence[int], dimensions: Any, max_num_bits: int) -> Any:
+        """Like `dense`, but the new cells hold quantised elements, and share a word."""
+        from taijax.runtime.quant.packing import QuantArray  # It builds on fields, which build on this class.
+
+        return QuantArray(self, axes, dimensions, max_num_bits)
+
+    @user_facing
     def place(self, *fields: Any, offset: Any = None) -> SNode:
         """Give each field an element in every cell. Its indices start at `offset`."""
         start = (0,) * len(self.shape) if offset is None else as_shape(offset)

@@ -3,7 +3,7 @@
 # ruff: noqa: F403
 
 from taijax.errors import missing_names
-from taijax.types import primitive_types
+from taijax.types import primitive_types, quant
 from taijax.types.annotations import (
     ArgPackType,
     BufferViewType,
@@ -37,12 +37,12 @@ def is_tensor(kind: Type) -> bool:
     return isinstance(kind, TensorType)
 
 
-__getattr__ = missing_names("ti.types", ["quant", "rw_texture", "texture"])
+__getattr__ = missing_names("ti.types", ["rw_texture", "texture"])
 
 # fmt: off
 __all__ = [
     "BufferViewType", "NDArray", "ScalarType", "StructType", "TensorType", "Type", "argpack", "is_integral",
-    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "ref", "sparse_matrix_builder", "struct",
+    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "quant", "ref", "sparse_matrix_builder", "struct",
     "template", "vector",
 ]
 __all__ += primitive_types.__all__
