@@ -7,8 +7,8 @@ import pytest
 from support import copies, executables, start
 
 import taijax as ti
-from taijax.runtime.snapshot import Snapshot
 from taijax.jax_backend.derivatives.rules import RULES
+from taijax.runtime.snapshot import Snapshot
 
 
 def scalars(*values, **options):

@@ -299,7 +299,7 @@ class Container(Convertible):
             raise TaichiRuntimeTypeError(f"copy_from takes a field or an ndarray, not {type(other).__name__}")
         can_launch = self._memory and other._memory and other is not self and other.element_shape == self.element_shape
         if not (can_launch and other.shape == self.shape and self._copy_by_launch(other)):
-            self.from_numpy(other.to_numpy())
+            self.from_numpy(other.to_jax() if self._program.session.is_tracing else other.to_numpy())
 
     def _copy_by_launch(self, other: Container) -> bool:
         """Whether it did. Derivatives follow a launch."""

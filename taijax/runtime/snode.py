@@ -19,6 +19,11 @@ def axes(*numbers: int) -> list[int]:
     return list(numbers)
 
 
+def _later(module: str) -> Any:
+    """One that builds on fields, which build on this one."""
+    return importlib.import_module(f"taijax.{module}")
+
+
 class SNode(Box):
     def __init__(self, parent: SNode | None = None, extents: dict[int, int] | None = None) -> None:
         self._parent, self._extents = parent, extents or {}
@@ -74,7 +79,7 @@ class SNode(Box):
     def _sparse_child(self, kind: str, axes: Sequence[int], dimensions: Any) -> SNode:
         self._require_open()
         extents = self._extents | self._split(axes, dimensions)
-        child: SNode = importlib.import_module("taijax.sparse.snode").SparseSNode(self, extents, kind)
+        child: SNode = _later("sparse.snode").SparseSNode(self, extents, kind)
         return child
 
     def _split(self, axes: Sequence[int], dimensions: Any) -> dict[int, int]:
@@ -89,9 +94,7 @@ class SNode(Box):
     @user_facing
     def quant_array(self, axes: Sequence[int], dimensions: Any, max_num_bits: int) -> Any:
         """Like `dense`, but the new cells hold quantised elements, and share a word."""
-        from taijax.runtime.quant.packing import QuantArray  # It builds on fields, which build on this class.
-
-        return QuantArray(self, axes, dimensions, max_num_bits)
+        return _later("runtime.quant.packing").QuantArray(self, axes, dimensions, max_num_bits)
 
     @user_facing
     def place(self, *fields: Any, offset: Any = None) -> SNode:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from taijax.ir import nodes as ir
 from taijax.ir import sparse
 from taijax.ir.analysis import accesses, mentioned, walk
+from taijax.ir.numbering import Numbering
 from taijax.ir.sparse import ActiveFor, Grid, Node, Pool, Structural
 from taijax.jax_backend.sparse.loops import Visitor
-from taijax.jax_backend.sparse.numbering import Numbering
 from taijax.types.scalar import i32
 
 
@@ -51,7 +51,7 @@ def _deactivates(s: ir.Statement) -> bool:
 class _Lowering(Visitor):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
-        self.numbering = Numbering(kernel)
+        self.numbering = Numbering(kernel.body)
         self.known: list[set[Hashable]] = [set()]
         """For each block around the statement, the cells that are sure to be active."""
         self.changed: dict[Node, None] = {}
@@ -147,7 +147,7 @@ class _Lowering(Visitor):
             self.require_inside(index, grid)
             self.activate(levels, index, grid)
             self.prepare(array, index, grid)
-        place = ir.Place(array.buffer, tuple(self.position(array, index)), self.renamed(s.place.component))
+        place = replace(self.renamed(s.place), root=array.buffer, index=tuple(self.position(array, index)))
         copy = self.copy(s, place=place)
         if not array.pool:  # An index outside is then blamed on the field's shape.
             self.activate(levels, index, grid)

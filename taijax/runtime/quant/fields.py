@@ -10,7 +10,7 @@ from taijax.errors import TaichiRuntimeError, TaichiRuntimeTypeError, user_facin
 from taijax.frontend.builder import in_kernel
 from taijax.frontend.expr import Expr, element_index
 from taijax.ir import nodes as ir
-from taijax.runtime.field import PlacedField, MatrixField, ScalarField
+from taijax.runtime.field import MatrixField, PlacedField, ScalarField
 from taijax.runtime.memory import Memory
 from taijax.runtime.quant import host
 from taijax.runtime.quant.elements import Element, Word
@@ -31,6 +31,9 @@ class _Quantised(PlacedField):
     def __init__(self, element: Type, name: str) -> None:
         super().__init__(element, name)
         self._why_no_memory = f"this field has no place yet: {HOW_TO_PLACE}"
+
+    _shape = property(lambda self: self.memory.shape)  # type: ignore[assignment]
+    _offset = property(lambda self: self.memory.offset)  # type: ignore[assignment]
 
     @property
     def _parts(self) -> Sequence[Any]:

@@ -135,6 +135,8 @@ class QuantArray(Box):
     def _box(self) -> list[tuple[Any, Any]]:
         return self._cells._box()
 
+    _node = property(lambda self: self._cells._node)  # type: ignore[assignment]
+
     @user_facing
     def place(self, *fields: Any, offset: Any = None) -> QuantArray:
         for field in _scalar_fields(fields):

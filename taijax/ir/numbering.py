@@ -9,11 +9,11 @@ from taijax.ir.analysis import accesses, walk
 
 
 class Numbering:
-    """Scalars that are both in scope, and have one number, have one value."""
+    """Scalars that are both in scope, and have one number, have one value. It sees through the locals of a block."""
 
-    def __init__(self, kernel: ir.Kernel) -> None:
-        assigned = {s.place.root for s in accesses(kernel.body) if not isinstance(s, ir.Load)}
-        declarations = (s for s in walk(kernel.body) if isinstance(s, ir.Declare))
+    def __init__(self, block: ir.Block) -> None:
+        assigned = {s.place.root for s in accesses(block) if not isinstance(s, ir.Load)}
+        declarations = (s for s in walk(block) if isinstance(s, ir.Declare))
         self.constants: dict[ir.Root, ir.Value] = {s.var: s.value for s in declarations if s.var not in assigned}
         self.numbers: dict[Hashable, int] = {}
         self.found: dict[tuple[ir.Value, int], int] = {}
