@@ -280,6 +280,22 @@ def case_stores_that_do_not_race():
     yield [flags.to_numpy(), x.to_numpy()], [[7, 0, 4], [4] * N]
 
 
+def case_races():
+    """[par.race] From the rule."""
+    x = ti.field(ti.i32, 4)
+
+    @ti.kernel
+    def run(stride: int, reach: int):
+        for i in range(3):
+            x[i * stride] = x[i + reach] + i + 1
+
+    yield lambda: run(0, 1), {"undefined": "par.race"}
+    yield lambda: run(1, 1), {"undefined": "par.race"}
+    x.fill(0)
+    run(1, 0)
+    yield x.to_numpy(), [1, 2, 3, 0]
+
+
 def case_atomics(op=("add", "sub", "mul", "min", "max", "and", "or", "xor"), dtype=("i32", "u32", "i64", "f32", "f64")):
     """[atomic.update, atomic.order] From NumPy. The floats are such that no order rounds."""
     atomic, kind = getattr(ti, f"atomic_{op}"), np.dtype(f"{dtype[0]}{int(dtype[1:]) // 8}")

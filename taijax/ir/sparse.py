@@ -38,6 +38,13 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Bookkeeping(ir.Buffer):
+    """What it holds depends on the order in which iterations ran, and no program can see it."""
+
+    is_for_pages: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Array:
     """An element for each cell of a grid. With a pool, its buffer's index is a slot and a position in the page."""
 

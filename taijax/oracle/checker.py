@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from taijax.errors import NotBuiltError, TaichiAssertionError
 from taijax.ir import nodes as ir
+from taijax.oracle import sparse
 from taijax.oracle.case_runner import gist
 from taijax.oracle.comparing import (
     Arrays,
@@ -97,8 +98,12 @@ class Checker(Observer):
         if self.steps[name] > self.budget * (1 + math.log2(tally.launches)):
             tally.leave("more launches than the budget allows")
             return None
+        if sparse.is_paged(kernel):
+            tally.leave(sparse.PAGED)
+            return None
         tally.replayed += 1
-        return self.replay(name, kernel, arguments, contents(memory), tally.replayed - 1)
+        sparse.list_active_cells(kernel, inputs := contents(memory))
+        return self.replay(name, kernel, arguments, inputs, tally.replayed - 1)
 
     def replay(self, name: str, kernel: ir.Kernel, arguments: Sequence[Any], inputs: Arrays, start: Start) -> Attempt:
         tally, replay = self.tally(name), replayed(kernel, arguments, inputs, self.budget, start)
@@ -167,7 +172,11 @@ class Checker(Observer):
         return results, passed_on, attempt
 
     def screen(self, kernel: ir.Kernel, arguments: Sequence[Any]) -> Screen | None:
-        screen = self.screen_for(kernel) if self.screen_for and Range not in map(type, arguments) else None
+        screen = (
+            self.screen_for(kernel)
+            if self.screen_for and not kernel.original and Range not in map(type, arguments)
+            else None
+        )
         return screen if screen and not screen.effects.talks else None
 
     def judge(self, attempt: Attempt, outputs: Arrays, results: Sequence[ir.Scalar]) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from taijax.errors import Span
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses, walk
+from taijax.ir.sparse import Bookkeeping
 from taijax.oracle.memory import Bounds
 from taijax.oracle.ranges import ends, floats
 from taijax.oracle.replay import Replay
@@ -57,7 +58,7 @@ def _sentence(scalar: str, found: Any, low: Any, high: Any) -> str:
 def differences(replay: Replay, arrays: Arrays, results: Sequence[ir.Scalar]) -> Iterator[Difference]:
     kernel = replay.kernel
     for bounds, found in zip(replay.bounds.values(), arrays):
-        if difference := difference_in(kernel, bounds, found):
+        if not isinstance(bounds.buffer, Bookkeeping) and (difference := difference_in(kernel, bounds, found)):
             yield difference
     for k, (value, allowed, result) in enumerate(zip(kernel.results, replay.results, results)):
         bounds = Bounds(ir.Buffer("result", value.type, ()), np.zeros((), value.type.dtype.numpy), is_written=True)

@@ -94,7 +94,7 @@ class Fork:
 
     def launch(self, launch: Callable[..., Any], theirs: Any, /, *args: Any, **named: Any) -> Any:
         mirror, checker, name = self.mirror, self.checker, theirs.func.__name__
-        if not mirror or (theirs.func.__module__ or "").partition(".")[0] == self.module.__name__:
+        if not mirror or (theirs.func.__module__ or "").partition(".")[0] in (self.module.__name__, "taijax"):
             return launch(theirs, *args, **named)
         returned = []
 

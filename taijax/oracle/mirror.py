@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import dataclasses
 import enum
+import functools
 import inspect
 import sys
 import typing
@@ -20,6 +21,7 @@ import taijax as ti
 from taijax.errors import NotBuiltError
 from taijax.frontend.struct import Struct
 from taijax.oracle.decompositions import ORTHOGONAL, as_one_step
+from taijax.oracle.sparse_mirror import SparseMirror
 from taijax.runtime.memory import Memory
 from taijax.runtime.struct_field import StructField
 from taijax.types.compound import StructType, tensor
@@ -48,6 +50,10 @@ class Mirror:
                     self.remember(value, vars(own)[name])
         for name in ORTHOGONAL:
             self.remember(getattr(module, name), as_one_step(getattr(ti, name), module.__name__ == "quadrants"))
+
+    @functools.cached_property
+    def sparse(self) -> SparseMirror:
+        return SparseMirror(self.module, self.shadow)
 
     def remember(self, theirs: Any, own: Any) -> Any:
         self.known[id(theirs)] = theirs, own
@@ -130,6 +136,8 @@ class Mirror:
                     members = {key: self.member(value.get_member_field(key), key) for key in value.keys}
                     kind_of = {key: getattr(x, "_struct_type", None) or x.element_type for key, x in members.items()}
                     return self.remember(value, StructField(StructType(kind_of, self(value.struct_methods)), members))
+                case "SNode":
+                    return self.sparse.snode(value)
                 case "Ndarray":
                     return self.ndarray(value)
         raise NotBuiltError(f"taijax has no counterpart of {value!r}")
@@ -145,13 +153,16 @@ class Mirror:
         leaf = node = theirs.snode.ptr
         while node := node.parent:
             if node.type.name not in ("dense", "root"):
-                raise NotBuiltError(f"fields under a {node.type.name} SNode are not built yet in taijax")
+                if leaf.has_adjoint() or leaf.has_dual():
+                    raise NotBuiltError("the derivatives of a sparse field have no counterpart")
+                self.sparse.place(own := ti.field(self.element(theirs), name=name), theirs, tuple(leaf.offset))
+                return self.remember(theirs, own)
         needs = {"needs_grad": leaf.has_adjoint(), "needs_dual": leaf.has_dual()}
         own = ti.field(self.element(theirs), theirs.shape, name=name, offset=tuple(leaf.offset) or None, **needs)
         for role, memory in own.memory.companions.items():
-            self.shadow(memory, getattr(theirs, role))
+            self.shadow(memory, getattr(theirs, role).to_numpy)
             self.remember(getattr(theirs, role), getattr(own, role))
-        self.shadow(own.memory, theirs)
+        self.shadow(own.memory, theirs.to_numpy)
         return self.remember(theirs, own)
 
     def ndarray(self, theirs: Any) -> Any:
@@ -159,12 +170,12 @@ class Mirror:
             shape = tuple(theirs.element_shape)
             element = tensor(shape, self(theirs.dtype)) if shape else self(theirs.dtype)
             own = self.arrays[id(theirs)] = ti.ndarray(element, theirs.shape)
-            self.shadow(own.memory, theirs)
+            self.shadow(own.memory, theirs.to_numpy)
             own.grad = None if theirs.grad is None else self(theirs.grad)
         return self.arrays[id(theirs)]
 
-    def shadow(self, memory: Memory, theirs: Any) -> None:
-        shadow: Any = _Shadow(theirs, memory.shape + memory.element.shape, self)
+    def shadow(self, memory: Memory, contents: Callable[[], Any]) -> None:
+        shadow: Any = _Shadow(contents, memory.shape + memory.element.shape, self)
         memory.move(shadow, shadow)
 
     @contextlib.contextmanager
@@ -187,12 +198,12 @@ def _is_func(value: Any) -> bool:
 class _Shadow:
     """A storage whose contents are the other implementation's."""
 
-    def __init__(self, theirs: Any, shape: tuple[int, ...], mirror: Mirror) -> None:
-        self.theirs, self.shape, self.mirror = theirs, shape, mirror
+    def __init__(self, contents: Callable[[], Any], shape: tuple[int, ...], mirror: Mirror) -> None:
+        self.contents, self.shape, self.mirror = contents, shape, mirror
 
     def to_numpy(self) -> NDArray[Any]:
         with self.mirror.off_the_record():
-            return np.array(self.theirs.to_numpy()).reshape(self.shape)
+            return np.array(self.contents()).reshape(self.shape)
 
 
 class _Globals(dict[str, Any]):

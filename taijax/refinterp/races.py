@@ -26,6 +26,8 @@ class Access(NamedTuple):
 
     def conflicts_with(self, other: Access) -> bool:
         kinds = {type(self.statement), type(other.statement)}
+        if ir.Load in kinds and any(getattr(x.statement, "expected", None) for x in (self, other)):
+            return False  # A compare-and-swap fails if what was read has changed since.
         if kinds == {ir.Store}:
             is_conflict = _differ(self.new, other.new)
         else:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 from taijax.errors import TaichiRuntimeError, TaichiValueError, user_facing
 from taijax.frontend.expr import subscripts
 from taijax.ir import nodes as ir
-from taijax.ir.sparse import Array, Grid, Kind, Listing, Node, Pool
+from taijax.ir.sparse import Array, Bookkeeping, Grid, Kind, Listing, Node, Pool
 from taijax.limits import MOST_SCALARS
 from taijax.runtime import program
 from taijax.runtime.memory import Memory
@@ -25,6 +26,7 @@ MOST_WHOLE_CELLS, MOST_WHOLE_FLAGS = 1 << 24, 1 << 20
 
 FIRST_POOL_SCALARS = 1 << 22
 _FEWEST_PAGES = 8
+_FOR_LISTS, _FOR_PAGES = (functools.partial(Bookkeeping, is_for_pages=flag) for flag in (False, True))
 
 
 class SparseSNode(SNode):
@@ -93,10 +95,11 @@ class SparseSNode(SNode):
 
     # Memory
 
-    def _buffer(self, name: str, element: Type, shape: tuple[int, ...]) -> ir.Buffer:
+    def _buffer(self, name: str, element: Type, shape: tuple[int, ...], kind: Any = ir.Buffer) -> ir.Buffer:
         if math.prod(shape) * element.size > MOST_SCALARS:
             raise TaichiValueError(f"shape {shape} must hold fewer than 2**31 scalars; put a pointer SNode above it")
-        buffer, storage = ir.Buffer(name, element, (0,) * len(shape)), self._program.backend.allocate(shape, element)
+        buffer: ir.Buffer = kind(name, element, (0,) * len(shape))
+        storage = self._program.backend.allocate(shape, element)
         self._program.sparse_memories[buffer] = Memory(name, element, shape, storage, storage)
         self._owned.append(buffer)
         return buffer
@@ -145,8 +148,8 @@ class SparseSNode(SNode):
         )
         pool = Pool(
             table,
-            self._buffer("owners", i32, (slots, len(pages.axes))),
-            self._buffer("count", i32, ()),
+            self._buffer("owners", i32, (slots, len(pages.axes)), _FOR_PAGES),
+            self._buffer("count", i32, (), _FOR_PAGES),
             flags,
             exhausted,
         )
@@ -157,7 +160,9 @@ class SparseSNode(SNode):
         flags = self._own.state
         assert flags
         shape = math.prod(self._program.sparse_memories[flags.buffer].shape), len(self.shape)
-        self._own.listing = Listing(self._buffer("cells", i32, shape), self._buffer("listed", i32, ()))
+        self._own.listing = Listing(
+            self._buffer("cells", i32, shape, _FOR_LISTS), self._buffer("listed", i32, (), _FOR_LISTS)
+        )
         if flags.pool:
             self._pools.accounts[flags.pool].lists.append(self._own.listing.cells)
 

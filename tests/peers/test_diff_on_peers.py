@@ -10,7 +10,7 @@ import pytest
 
 from taijax.oracle import diff
 
-REPORTED = sorted(file for file in Path(__file__).with_name("reported").glob("*.py") if "pointer" not in file.name)
+REPORTED = sorted(Path(__file__).with_name("reported").glob("*.py"))
 EXAMPLES = Path(importlib.util.find_spec("taichi").origin).with_name("examples")
 
 MANY_KINDS = """
