@@ -73,6 +73,8 @@ from taijax.frontend.iteration import grouped, ndrange
 from taijax.frontend.matrix import Matrix, Vector, cast
 from taijax.frontend.random import random
 from taijax.frontend.struct import ArgPack, Struct, dataclass
+from taijax.mesh import Mesh, MeshInstance, mesh_patch_idx
+from taijax.mesh import MeshBuilder as _MeshBuilder
 from taijax.runtime.creation import Backend, Layout, MatrixTensor, Tensor, VectorTensor, field, tensor, wrap
 from taijax.runtime.decorators import data_oriented, func, kernel, pure, pyfunc, real_func
 from taijax.runtime.field import Field, MatrixField, ScalarField
@@ -101,7 +103,8 @@ __version__ = (1, 7, 4)
 
 globals().update(_EXCEPTIONS)
 
-block_local = cache_read_only = no_activate = _storage_hint
+block_local = cache_read_only = mesh_local = no_activate = _storage_hint
+TriMesh = TetMesh = _MeshBuilder
 graph_do_while, graph_parallel, graph_parallel_context = graph.do_while, graph.parallel, graph.parallel_context
 stream_parallel = graph.parallel
 
@@ -118,9 +121,9 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    BitpackedFields DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture activate aot append
+    BitpackedFields DeviceCapability Event Format GraphStatus Stream Texture activate aot append
     checkpoint clock_counter clock_freq_hz create_event create_stream deactivate deactivate_all_snodes
-    get_addr global_thread_idx is_active length linalg mesh_local mesh_patch_idx perf_dispatch python
+    get_addr global_thread_idx is_active length linalg perf_dispatch python
     simt sparse sparse_matrix_builder
     """.split(),  # noqa: SIM905
 )

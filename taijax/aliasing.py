@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import sys
+from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from taijax import errors
 from taijax.errors import TaichiRuntimeError
+from taijax.mesh import Mesh, MeshBuilder, MeshInstance, patcher
 from taijax.runtime import program
 
 _NAMES = ("taichi", "gstaichi", "quadrants")
+_PATCHER = "meshtaichi_patcher"
 _SUBMODULES = ("ad", "algorithms", "experimental", "graph", "math", "profiler", "tools", "types", "ui")
 
 EXCEPTIONS = {
@@ -36,6 +39,8 @@ def alias() -> None:
         modules[f".{submodule}"] = package
         modules |= {f".{submodule}{name.removeprefix(package.__name__)}": x for name, x in inner.items()}
     sys.modules.update({name + path: module for name in _NAMES for path, module in modules.items()})
+    if _PATCHER not in sys.modules and not find_spec(_PATCHER):
+        sys.modules[_PATCHER] = patcher
 
 
 def _module(name: str, **contents: Any) -> ModuleType:
@@ -52,6 +57,7 @@ def _supply_internals(taijax: ModuleType) -> None:
             "taijax.lang",
             exception=_module("taijax.lang.exception", **EXCEPTIONS),
             impl=SimpleNamespace(current_cfg=lambda: program.current().config),
+            mesh=SimpleNamespace(Mesh=Mesh, MeshInstance=MeshInstance, _TriMesh=MeshBuilder, _TetMesh=MeshBuilder),
             **EXCEPTIONS,
         ),
     )

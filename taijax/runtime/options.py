@@ -52,7 +52,7 @@ class Extension(Enum):
 
 
 def is_extension_supported(arch: Arch, ext: Extension) -> bool:
-    return ext in (Extension.data64, Extension.assertion)
+    return ext in (Extension.data64, Extension.assertion, Extension.mesh)
 
 
 def _usable_cores() -> int:
