@@ -22,6 +22,8 @@ from quadrants.algorithms import parallel_sort
 from taichi.profiler import print_kernel_profiler_info
 from taichi.tools.np2ply import PLYWriter
 from taichi.types.primitive_types import f32
+import meshtaichi_patcher
+assert isinstance(meshtaichi_patcher.load_mesh({0: [[0, 0], [1, 0]], 1: [[0, 1]]}), gs.lang.mesh.MeshInstance)
 assert gs is qd is taijax and tm is taijax.math and f32 is qd.f32
 assert GsTaichiSyntaxError is qd.QuadrantsSyntaxError is taijax.TaichiSyntaxError
 """

@@ -84,7 +84,7 @@ class Elements(Box):
         return [(0, len(self))]
 
     def _targets(self, indices: list[Expr]) -> list[Any]:
-        return [Element(self, *indices)]
+        return [Element(self, indices[0])]
 
     def _table(self, target: Kind) -> Table:
         if target not in self._tables:
@@ -170,7 +170,7 @@ class Neighbours(Box):
         return [(0, self.size)]
 
     def _targets(self, indices: list[Expr]) -> list[Any]:
-        return [Element(self._elements, self._at(*indices))]
+        return [Element(self._elements, self._at(indices[0]))]
 
 
 def _picked(elements: Elements, name: str, key: Any, size: Any, index_at: Callable[[Expr], Expr]) -> Element:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import os
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from taijax.types.scalar import i32
 NOWHERE = -1
 """The id of a neighbour that does not exist. Ids are stored less this, so that a read outside a table gives it too."""
 
-_MOST_PADDING = float(os.environ.get("PAD", 4))  # times the entries
+_MOST_PADDING = 6  # times the entries
 
 
 class Table:

@@ -40,7 +40,8 @@ def arity(source: Kind, target: Kind) -> int | None:
 
 def spans(starts: Indices, sizes: Indices) -> Indices:
     """The ranges that have these starts and sizes, one after another."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    shifts: Indices = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    return shifts + np.arange(len(shifts))
 
 
 class Relation(NamedTuple):
@@ -102,7 +103,8 @@ class Topology:
         return self._counts[kind]
 
     def relation(self, source: Kind, target: Kind) -> Relation:
-        self.count(source), self.count(target)  # To count elements is to find them, with some of their relations.
+        for kind in source, target:
+            self.count(kind)  # That finds the elements, with some of their relations.
         if (source, target) not in self._relations:
             self._relations[source, target] = self._derived(source, target)
         return self._relations[source, target]
@@ -121,7 +123,7 @@ class Topology:
         known, parts = np.sort(self.corners(target)), self._parts(source, target)
         numbers, firsts = _numbered(np.concatenate([known, parts]))
         if not np.array_equal(firsts, np.arange(len(known))):
-            raise TaichiValueError(f"the {target.plural} of this mesh must list each one of its {source.plural}' once")
+            raise TaichiValueError(f"this mesh must be given each {target.noun} of its {source.plural}, and only once")
         return Relation.of_rows(numbers[len(known) :].reshape(self.count(source), -1))
 
     def _discover(self, kind: Kind) -> None:
