@@ -201,6 +201,8 @@ def test_a_refused_place_adds_nothing():
     for name, kind in ("a", int), ("id", int), ("place", int), ("b", "text"):
         with pytest.raises(ti.TaichiCompilationError, match=repr(name)):
             mesh.verts.place({"fine": int, name: kind})
+    with pytest.raises(AttributeError, match=r"verts\.a cannot be set"):
+        mesh.verts.a = ti.field(int, 4)
     assert mesh.verts.keys == ["a"]
 
 

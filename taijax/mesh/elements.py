@@ -64,6 +64,11 @@ class Elements(Box):
             raise AttributeError(name)
         return self.get_member_field(name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):  # Kernels would not see it through an element.
+            raise _NoSuchAttribute(f"{self._kind.plural}.{name} cannot be set; use place(), and then fill its field")
+        super().__setattr__(name, value)
+
     def __len__(self) -> int:
         return self._topology.count(self._kind)
 
@@ -162,6 +167,9 @@ class Neighbours(Box):
 
     def __getitem__(self, key: Any) -> Element:
         return _picked(self._elements, self._name, key, self.size, self._at)
+
+    def __repr__(self) -> str:
+        return f"<{self._name}>"
 
     def _at(self, position: Expr) -> Expr:
         return self._table.neighbour(self._owner._index, position)

@@ -168,5 +168,5 @@ def _checked_corners(kind: Kind, given: NDArray[Any], vertex_count: int) -> Indi
         if is_wrong.any():
             row, column = np.argwhere(is_wrong)[0]
             element = f"{kind.noun} {row}, {given[row].tolist()},"
-            raise TaichiValueError(f"{element} has vertex {vertices[row, column]}{cause} [mesh.build]")
+            raise TaichiValueError(f"{element} has vertex {vertices[row, column]}{cause}")
     return given.astype(np.int64)
