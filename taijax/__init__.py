@@ -73,6 +73,8 @@ from taijax.frontend.iteration import grouped, ndrange
 from taijax.frontend.matrix import Matrix, Vector, cast
 from taijax.frontend.random import random
 from taijax.frontend.struct import ArgPack, Struct, dataclass
+from taijax.mesh import Mesh, MeshInstance, mesh_patch_idx
+from taijax.mesh import MeshBuilder as _MeshBuilder
 from taijax.runtime.creation import Backend, Layout, MatrixTensor, Tensor, VectorTensor, field, tensor, wrap
 from taijax.runtime.decorators import data_oriented, func, kernel, pure, pyfunc, real_func
 from taijax.runtime.field import Field, MatrixField, ScalarField
@@ -103,7 +105,8 @@ __version__ = (1, 7, 4)
 
 globals().update(_EXCEPTIONS)
 
-block_local = cache_read_only = no_activate = _storage_hint
+block_local = cache_read_only = mesh_local = no_activate = _storage_hint
+TriMesh = TetMesh = _MeshBuilder
 graph_do_while, graph_parallel, graph_parallel_context = graph.do_while, graph.parallel, graph.parallel_context
 stream_parallel = graph.parallel
 
@@ -120,9 +123,8 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    DeviceCapability Event Format GraphStatus Mesh MeshInstance Stream Texture aot checkpoint
-    clock_counter clock_freq_hz create_event create_stream get_addr global_thread_idx mesh_local mesh_patch_idx
-    perf_dispatch python simt
+    DeviceCapability Event Format GraphStatus Stream Texture aot checkpoint clock_counter clock_freq_hz create_event
+    create_stream get_addr global_thread_idx perf_dispatch python simt
     """.split(),  # noqa: SIM905
 )
 

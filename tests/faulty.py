@@ -9,19 +9,13 @@ from taijax.refinterp.interpreter import Interpreter
 
 
 class _Backwards(Interpreter):
-    def iterate(self, loop):
-        if not loop.parallel:
-            return super().iterate(loop)
-        ((begin, end),) = (self.scalars(pair) for pair in loop.bounds)
-        for at in reversed(range(begin, end)):
-            self.values[loop.indices[0]] = [at]
-            self.block(loop.body)
-        return None
+    def order(self, loop, box):
+        return list(super().order(loop, box))[:: -1 if loop.parallel else 1]
 
 
 class Backwards(ArrayBackend):
     def build(self, kernel):
-        return lambda arguments, arrays: _Backwards(dict(zip(kernel.buffers, arrays))).launch(kernel, arguments)
+        return lambda arguments, arrays: _Backwards(kernel, arrays).launch(arguments)
 
 
 class _MinForMax(Rewriter):

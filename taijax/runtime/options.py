@@ -52,7 +52,7 @@ class Extension(Enum):
 
 
 def is_extension_supported(arch: Arch, ext: Extension) -> bool:
-    return ext not in (Extension.mesh, Extension.adstack, Extension.bls, Extension.extfunc)
+    return ext not in (Extension.adstack, Extension.bls, Extension.extfunc)
 
 
 def _usable_cores() -> int:
