@@ -49,7 +49,9 @@ def splitting_every_stage():
 
 def paging_everything():
     """Every sparse array that can be is cut into pages, and pools start with one."""
-    return mock.patch.multiple(snode, MOST_WHOLE_CELLS=4, MOST_WHOLE_FLAGS=4, FIRST_POOL_SCALARS=1, _FEWEST_PAGES=2)
+    return mock.patch.multiple(
+        snode, MOST_WHOLE_CELLS=4, MOST_WHOLE_FLAGS=4, FIRST_POOL_SCALARS=1, _FEWEST_PAGES=2, _HALVINGS=2
+    )
 
 
 def load(source, **names):

@@ -71,7 +71,7 @@ def test_another_order_is_no_finding(script, name):
     ("body", "rule"),
     [
         ("for i in range(1, 50):\n    x[i] = x[i - 1]", "par.race"),
-        ("for i in x:\n    total[None] *= x[i]", "par.race"),
+        ("for i in x:\n    total[None] = total[None] + x[i]", "par.race"),
         ("for i in x:\n    y[0].x = i", "par.race"),
         ("for i in x:\n    y[i].x = 1", "mem.bounds"),
         ("for i in y:\n    y[i].x = 1 // i", "op.zero-divisor"),

@@ -18,11 +18,11 @@ class SparseMirror:
     def __init__(self, module: Any, shadow: Callable[[Memory, Callable[[], NDArray[Any]]], None]) -> None:
         self.module, self.shadow, self.known = module, shadow, dict[int, Any]()
 
-        def read(field: Any, offset: Any, out: Any) -> None:
+        def read(field: Any, offset: Any, out: Any):  # type: ignore[no-untyped-def]  # Taichi refuses `-> None`.
             for index in module.grouped(out):
                 out[index] = field[index + module.Vector(offset)]
 
-        def ask(node: Any, is_list: Any, out: Any) -> None:
+        def ask(node: Any, is_list: Any, out: Any):  # type: ignore[no-untyped-def]
             for index in module.grouped(out):
                 if module.static(is_list):
                     out[index] = module.length(node, index)
@@ -31,7 +31,7 @@ class SparseMirror:
 
         for function in read, ask:
             kinds = module.template(), module.template(), module.types.ndarray()
-            function.__annotations__ = dict(zip(list(function.__annotations__)[:3], kinds))
+            function.__annotations__ = dict(zip(function.__annotations__, kinds))
         self.read, self.ask = module.kernel(read), module.kernel(ask)
 
     def snode(self, theirs: Any) -> Any:

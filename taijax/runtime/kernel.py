@@ -31,7 +31,7 @@ from taijax.runtime.members import Live, MemberFinder
 from taijax.runtime.memory import Memory
 from taijax.runtime.method import Method
 from taijax.runtime.parameters import Parameter, parameter_for
-from taijax.runtime.pools import Pools
+from taijax.runtime.pools import Pools, most_slots
 from taijax.runtime.values import result_from
 from taijax.types.annotations import Result, result_type
 from taijax.types.scalar import u32
@@ -47,8 +47,8 @@ class _Instance:
     constant: frozenset[int]
     watches: list[weakref.ref[object]]
     """They end it when an object in its key dies: another may get that `id`, and its fields should be freed."""
-    demands: dict[Pool, float]
-    """The most slots that it asks of the pools of sparse fields."""
+    demands: Callable[[Call], dict[Pool, float]] | None
+    """The most slots that a launch asks of the pools of sparse fields, if it asks for any."""
     binding: Binding | None = None
     """That of every call, if it takes no arrays."""
 
@@ -168,9 +168,10 @@ class _Compiled:
         if instance.code.is_random:
             inputs.scalars.extend((u32.wrap(running.config.random_seed), running.count_random_launch()))
         call = Call(binding, inputs.scalars)
-        results = (
-            running.made(Pools).launch(call, instance.demands) if instance.demands else running.session.launch(call)
-        )
+        if instance.demands and not running.session.is_tracing:
+            results = running.made(Pools).launch(call, instance.demands(call))
+        else:
+            results = running.session.launch(call)
         for position, original in inputs.copies:
             if inputs.memories[position] in binding.written:
                 foreign.copy_back(original, inputs.memories[position].for_launch)
@@ -232,7 +233,7 @@ class _Compiled:
         forget = functools.partial(_forget, weakref.ref(self), key)
         watches = [weakref.ref(value, forget) for value in inputs.watched]
         constant = frozenset(k for k, source in enumerate(sources) if source in inputs.constant)
-        instance = self.instances[key] = _Instance(code, sources, constant, watches, demands)
+        instance = self.instances[key] = _Instance(code, sources, constant, watches, most_slots(kernel, demands))
         if not inputs.memories:
             instance.binding = instance.bind(())
         return instance

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from taijax.errors import TaichiAssertionError, TaichiRuntimeError
 from taijax.ir import nodes as ir
 from taijax.ir.sparse import Array, Pool
+from taijax.jax_backend.sparse.pages import Demands, Runs
 from taijax.limits import MOST_SCALARS
 from taijax.runtime.gradients import reader, usage
 from taijax.runtime.launch import Call, Code
@@ -53,7 +54,7 @@ class Pools:
     def launch(self, call: Call, demands: Mapping[Pool, float]) -> Sequence[Any]:
         """If it may ask for any number of slots it is tried, and if they run out it is undone and tried with more."""
         session = self.running.session
-        if session.is_tracing or self.set_aside(demands):
+        if self.set_aside(demands):
             return session.launch(call)
         is_rehearsal = bool(session.name or call.code.observers)  # They must see it only once.
         while True:
@@ -157,6 +158,27 @@ class Pools:
             changed.update(dict.fromkeys([table.buffer, pool.owners, pool.count, *account.pages]))
         for buffer in changed:
             self.running.session.overwrite(self.memories[buffer], lambda x, b=buffer: x.from_numpy(contents(b)))
+
+
+def most_slots(kernel: ir.Kernel, demands: Demands) -> Callable[[Call], dict[Pool, float]] | None:
+    def value(bound: ir.Value, call: Call) -> float:
+        match bound:
+            case ir.Const():
+                return bound.value
+            case ir.Argument():
+                return int(call.scalars[kernel.arguments.index(bound)])
+            case ir.Extent():
+                return call.memories[kernel.buffers.index(bound.buffer)].shape[bound.axis]
+        return math.nan
+
+    def count(runs: Runs, call: Call) -> float:
+        trips = [value(pair[1], call) - value(pair[0], call) if pair else math.nan for pair in runs]
+        return math.inf if any(map(math.isnan, trips)) else math.prod(max(0, x) for x in trips)
+
+    def slots(call: Call) -> dict[Pool, float]:
+        return {pool: sum(n * count(runs, call) for runs, n in sites.items()) for pool, sites in demands.items()}
+
+    return slots if demands else None
 
 
 def _unobserved(code: Code) -> Any:

@@ -26,6 +26,7 @@ MOST_WHOLE_CELLS, MOST_WHOLE_FLAGS = 1 << 24, 1 << 20
 
 FIRST_POOL_SCALARS = 1 << 22
 _FEWEST_PAGES = 8
+_HALVINGS = 6  # From a table to its pages, which so have 64 entries.
 _FOR_LISTS, _FOR_PAGES = (functools.partial(Bookkeeping, is_for_pages=flag) for flag in (False, True))
 
 
@@ -39,16 +40,18 @@ class SparseSNode(SNode):
         self._above = parent if isinstance(parent, SparseSNode) else None
         self._top: SparseSNode = self._above._top if self._above else self
         self._owned: list[ir.Buffer] = []
+        self._table_pools: dict[Grid, Pool] = {}
         outer = self._above._own if self._above else Node("dense", _grid(parent), None)
         self._own = node = Node(kind, _grid(self), outer)
         outer.children.append(node)
         self._program.sparse_snodes[self] = None
-        if kind == "dynamic":
-            node.state = self._array("lengths", i32, outer.grid, self._above, MOST_WHOLE_CELLS)
-        elif kind != "dense":
-            node.state = self._array(
-                "flags", u8, node.grid, self._above, MOST_WHOLE_FLAGS if kind == "pointer" else None
-            )
+        match kind:
+            case "dynamic":
+                node.state = self._table("lengths", i32, outer.grid, MOST_WHOLE_CELLS)
+            case "pointer":
+                node.state = self._table("flags", u8, node.grid, MOST_WHOLE_FLAGS)
+            case "bitmasked":
+                node.state = self._contents("flags", u8, MOST_WHOLE_CELLS)
         for snode in self._sparse_path():
             is_block = snode._own.kind == "bitmasked" and snode._own.grid.size < node.grid.size
             if (is_block or snode._own.kind == "pointer") and not snode._own.listing:
@@ -89,7 +92,7 @@ class SparseSNode(SNode):
     def _house(self, field: Any, offset: tuple[int, ...]) -> None:
         self._require_unsealed()
         most = MOST_WHOLE_CELLS * 4 // max(4, field.element_type.size)
-        array = self._array(field._name, field.element_type, self._own.grid, self, most, may_add_pool=False)
+        array = self._contents(field._name, field.element_type, most)
         self._own.fields.append(array)
         SparseField.adopt(field, self, array, offset)
 
@@ -104,25 +107,24 @@ class SparseSNode(SNode):
         self._owned.append(buffer)
         return buffer
 
-    def _array(
-        self,
-        name: str,
-        element: Type,
-        grid: Grid,
-        start: SparseSNode | None,
-        most: int | None,
-        may_add_pool: bool = True,
-    ) -> Array:
-        """If it has more than `most` cells, it gets the pages of the first pointer or list from `start` up."""
-        most, pool = most or MOST_WHOLE_CELLS, None
-        if grid.size > most:
-            holders = (x for x in (start._sparse_path() if start else ()) if x._own.kind in ("pointer", "dynamic"))
-            if holder := next((x for x in holders if x._pages().size >= _FEWEST_PAGES), None):
-                pages, node = holder._pages(), holder._own
-                flags = node.state if node.kind == "pointer" else None
-                pool = node.pool = node.pool or holder._pool(pages, holder._above, flags, grid.size * element.size)
-            elif may_add_pool:
-                pool = self._pool(_coarse_enough(grid, most), None, None, grid.size)
+    def _contents(self, name: str, element: Type, most: int) -> Array:
+        """If it has more than `most` cells, it gets the pages of the nearest pointer or list that has enough."""
+        grid = self._own.grid
+        holders = (x for x in self._sparse_path() if x._own.kind in ("pointer", "dynamic"))
+        if grid.size > most and (holder := next((x for x in holders if x._pages().size >= _FEWEST_PAGES), None)):
+            node = holder._own
+            flags = node.state if node.kind == "pointer" else None
+            node.pool = node.pool or holder._pool(holder._pages(), flags, grid.size * element.size)
+            return self._array(name, element, grid, node.pool)
+        return self._array(name, element, grid, None)
+
+    def _table(self, name: str, element: Type, grid: Grid, most: int) -> Array:
+        """If it has more than `most` cells it gets small pages, since few of its entries may be near one another."""
+        if grid.size > most and grid not in self._table_pools:
+            self._table_pools[grid] = self._pool(_small_pages(grid), None, 4 * grid.size)
+        return self._array(name, element, grid, self._table_pools.get(grid))
+
+    def _array(self, name: str, element: Type, grid: Grid, pool: Pool | None) -> Array:
         if not pool:
             return Array(grid, self._buffer(name, element, grid.shape), None)
         slots = self._program.sparse_memories[pool.owners].shape[0]
@@ -131,28 +133,21 @@ class SparseSNode(SNode):
         return Array(grid, buffer, pool)
 
     def _pages(self) -> Grid:
-        node = self._own
-        if node.kind != "dynamic":
-            return node.grid
-        chunk = 1 << node.capacity.bit_length() // 2  # About as long as a list's table of chunks.
-        return node.grid._replace(
-            shape=tuple(-(-n // chunk) if k == node.axis else n for k, n in enumerate(self.shape))
-        )
+        """A pointer's cells, or chunks that are about as long as a list's table of them."""
+        node, shape = self._own, list(self.shape)
+        if node.kind == "dynamic":
+            shape[node.axis] = -(-node.capacity >> node.capacity.bit_length() // 2)
+        return node.grid._replace(shape=tuple(shape))
 
-    def _pool(self, pages: Grid, start: SparseSNode | None, flags: Array | None, scalars: int) -> Pool:
-        table = self._array("slots", i32, pages, start, MOST_WHOLE_CELLS // (1 if self._own.kind == "dynamic" else 4))
+    def _pool(self, pages: Grid, flags: Array | None, scalars: int) -> Pool:
+        table = self._table("slots", i32, pages, MOST_WHOLE_CELLS)
         slots = min(pages.size, max(1, FIRST_POOL_SCALARS * pages.size // scalars)) + 2
+        owners = self._buffer("owners", i32, (slots, len(pages.axes)), _FOR_PAGES)
         exhausted = (
             f"the SNode of shape {self.shape} has run out of blocks, and cannot get more inside a ti.functional "
             "function; call its reserve(blocks) first"
         )
-        pool = Pool(
-            table,
-            self._buffer("owners", i32, (slots, len(pages.axes)), _FOR_PAGES),
-            self._buffer("count", i32, (), _FOR_PAGES),
-            flags,
-            exhausted,
-        )
+        pool = Pool(table, owners, self._buffer("count", i32, (), _FOR_PAGES), flags, exhausted)
         self._pools.accounts[pool] = Account()
         return pool
 
@@ -207,10 +202,10 @@ def _grid(snode: SNode) -> Grid:
     return Grid(tuple(sorted(snode._extents)), snode.shape)
 
 
-def _coarse_enough(grid: Grid, most: int) -> Grid:
-    """Pages for an array that has no pointer above it. Those at its edges may be part empty."""
+def _small_pages(grid: Grid) -> Grid:
+    """Those at the edges may be part empty."""
     shape = list(grid.shape)
-    while math.prod(shape) > max(1, min(most, grid.size // 64)):
+    for _ in range(_HALVINGS):
         longest = shape.index(max(shape))
         shape[longest] = -(-shape[longest] // 2)
     return grid._replace(shape=tuple(shape))

@@ -20,8 +20,9 @@ from taijax.types.scalar import ScalarType, defaults, u1
 T = TypeVar("T")
 
 RESERVED_NAMES = """
-    _attributes _box _companion _companions _conforms_to _element_key _first _get _leaves _map _members _methods _of
-    _place _place_companion _promise_companion _set _struct_type _values
+    _attributes _box _buffers _can_be_inner _companion _companions _conforms_to _element_key _first _get _leaves _map
+    _members _methods _node _of _place _place_companion _promise_companion _set _struct_type _targets _values
+    _whole_list
 """.split()  # noqa: SIM905
 
 

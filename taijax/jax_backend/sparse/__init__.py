@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from taijax.ir import nodes as ir
 from taijax.ir import sparse
 from taijax.ir.analysis import accesses, mentioned, walk
 from taijax.ir.numbering import Numbering
-from taijax.ir.sparse import ActiveFor, Grid, Node, Pool, Structural
+from taijax.ir.sparse import ActiveFor, Grid, Node, Structural
 from taijax.jax_backend.sparse.loops import Visitor
+from taijax.jax_backend.sparse.pages import OFTEN, Demands
 from taijax.types.scalar import i32
 
 
 class Lowered(NamedTuple):
     kernel: ir.Kernel
-    demands: dict[Pool, float]
-    """The most slots that a launch can ask of each pool."""
+    demands: Demands
     frees: bool = False
     """It may leave pages empty."""
 
@@ -46,6 +45,10 @@ def lowered(kernel: ir.Kernel) -> Lowered:
 
 def _deactivates(s: ir.Statement) -> bool:
     return isinstance(s, Structural) and s.op == "deactivate"
+
+
+def _reads_a_local(s: ir.Statement | None) -> bool:
+    return isinstance(s, ir.Load) and isinstance(s.place.root, ir.Var)
 
 
 class _Lowering(Visitor):
@@ -80,7 +83,7 @@ class _Lowering(Visitor):
                     self.forget()
                 self.loop(s)
             case ir.If():
-                with self.nested(1):
+                with self.nested():
                     self.copy(s)
             case _:
                 self.copy(s)
@@ -91,28 +94,40 @@ class _Lowering(Visitor):
 
     def loop(self, s: ir.For | ir.While | ir.Routine) -> None:
         if isinstance(s, ir.While) and s.outermost:
-            with self.nested(math.inf, is_outermost=True):
+            with self.nested(OFTEN, is_outermost=True):
                 self.copy(s, test=self.test(s.test))
         elif isinstance(s, ActiveFor):
             self.active_loop(s)
         else:
-            bounds: Any = s.bounds if isinstance(s, ir.For) else [(None, None)]
-            are_fixed = all(isinstance(bound, ir.Const) for pair in bounds for bound in pair)
-            with self.nested(math.prod(max(1, b.value - a.value) for a, b in bounds) if are_fixed else math.inf):
+            with self.nested(s.bounds if isinstance(s, ir.For) else OFTEN):
                 self.copy(s)
 
     def test(self, block: ir.Block) -> ir.Block:
-        with self.nested(1):
+        with self.nested():
             return self.rewritten(block)
 
     def active_loop(self, s: ActiveFor) -> None:
         offset = [int(begin.value) for begin, _ in s.bounds if isinstance(begin, ir.Const)]
         own = self.keys(s.indices, offset)
+        if self.only_clears(s, own):
+            self.changed[s.node] = None
+            self.clear(s.node)
+            return
         self.known.append({self.cell_key(level, own, s.node.grid) for level in s.node.path()})
         with self.active_cells(s.node, s.parallel, self.owned(s, own)) as cell:
             self.names.update((index, self.plus(at, start)) for index, at, start in zip(s.indices, cell, offset))
             self.statements(s.body)
         self.known.pop()
+
+    def only_clears(self, s: ActiveFor, own: Sequence[Hashable]) -> bool:
+        """Whether all it does is to deactivate each cell, with no pointer that a bitmasked cell could hide."""
+        *before, last = s.body or [None]
+        if not (s.parallel and s.node.kind == "pointer" and isinstance(last, Structural) and _deactivates(last)):
+            return False
+        is_plain = all(isinstance(x, ir.Declare | ir.Compose | ir.Extract) or _reads_a_local(x) for x in before)
+        above = (level for node in s.node.below() if node.kind == "pointer" for level in node.path())
+        is_own = last.node is s.node and self.keys(last.index) == own
+        return is_plain and is_own and all(level.kind != "bitmasked" for level in above)
 
     def owned(self, s: ActiveFor, own: Sequence[Hashable]) -> tuple[ir.Root, ...]:
         """The buffers of which each iteration touches only its own element."""

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from taijax.ir import nodes as ir
 from taijax.ir.sparse import Array, Grid, Node
-from taijax.jax_backend.sparse.pages import Index, Pager
+from taijax.jax_backend.sparse.pages import OFTEN, Index, Pager
 from taijax.types.scalar import i32
 
 
 def state_of(node: Node) -> Array:
     assert node.state
     return node.state
+
+
+def contents(node: Node) -> tuple[dict[Grid, list[Array]], list[Node]]:
+    """What is in a cell: arrays by their grids, and the pointers and dynamic nodes that hold the rest."""
+    arrays: dict[Grid, list[Array]] = {}
+    pending, holders = [node], list[Node]()
+    for inner in pending:
+        for array in inner.fields + [state_of(inner)] if inner.kind == "bitmasked" else inner.fields:
+            arrays.setdefault(inner.grid, []).append(array)
+        for child in inner.children:
+            (holders if child.kind in ("pointer", "dynamic") else pending).append(child)
+    return arrays, holders
 
 
 class Activator(Pager):
@@ -30,12 +41,20 @@ class Activator(Pager):
         return self.apply("gt", self.state(node, index, grid), at)
 
     def activate(self, levels: Sequence[Node], index: Index, grid: Grid) -> None:
-        """By atomics whose results go unused, so that threads can share the loop."""
+        """Where pages may be needed it looks first. Otherwise it reads nothing, so that threads can share the loop."""
+        if not any(state_of(level).pool or (level.pool and level.kind == "pointer") for level in levels):
+            return self.raise_states(levels, index, grid)
+        telling = [level for level in levels if level is levels[-1] or level.kind == "bitmasked"]
+        with self.when(self.apply("invert", self.all_of([self.is_active(level, index, grid) for level in telling]))):
+            return self.raise_states(levels, index, grid)
+
+    def raise_states(self, levels: Sequence[Node], index: Index, grid: Grid) -> None:
         for level in levels:
             state, is_list = state_of(level), level.kind == "dynamic"
             if level.pool and not is_list:
                 self.provide(level.pool, index, grid)
-            self.prepare(state, index, grid)
+            if not (level.pool and not is_list and state.pool is level.pool.table.pool):  # Or the slot came with one.
+                self.prepare(state, index, grid)
             least = self.plus(self.coarser(index, grid, level.grid)[level.axis], 1) if is_list else 1
             self.update("max", state, self.coarser(index, grid, state.grid), least)
 
@@ -55,25 +74,21 @@ class Activator(Pager):
             with self.loop_over([self.apply("min", count, node.capacity)]) as (at,):
                 self.empty(node, [*index[: node.axis], at, *index[node.axis :]])
         else:
-            with self.when(self.apply("ne", count, 0)), self.nested(1):
+            with self.when(self.apply("ne", count, 0)), self.nested():
                 self.empty(node, index)
 
     def empty(self, node: Node, cell: Index) -> None:
-        arrays: dict[Grid, list[Array]] = {}
-        holders: dict[Grid, list[Node]] = {}
-        pending = [node]
-        for inner in pending:
-            own = [inner.state] if inner.kind == "bitmasked" and inner.state else []
-            arrays.setdefault(inner.grid, []).extend([*inner.fields, *own])
-            for child in inner.children:
-                is_holder = child.kind in ("pointer", "dynamic")
-                (holders.setdefault(state_of(child).grid, []) if is_holder else pending).append(child)
-        for grid in dict.fromkeys([*(grid for grid in arrays if arrays[grid]), *holders]):
+        arrays, holders = contents(node)
+        for grid, some in arrays.items():
             with self.finer(cell, node.grid, grid) as index:
-                for array in arrays.get(grid, ()):
-                    self.emit(ir.Store, self.place(array, index), self.zero(array.buffer.type))
-                for holder in holders.get(grid, ()):
-                    self.deactivate(holder, index)
+                self.erase(some, index)
+        for holder in holders:
+            with self.finer(cell, node.grid, state_of(holder).grid) as index:
+                self.deactivate(holder, index)
+
+    def erase(self, arrays: Sequence[Array], index: Index) -> None:
+        for array in arrays:
+            self.emit(ir.Store, self.place(array, index), self.zero(array.buffer.type))
 
     # Loops
 
@@ -83,7 +98,7 @@ class Activator(Pager):
         indices = tuple(ir.Index(i32, "k") for _ in extents)
         bounds = tuple((self.constant(0), self.constant(extent)) for extent in extents)
         loop = self.add(ir.For(indices, bounds, [], self.is_outermost, span=self.span, owned=owned))
-        with self.into(loop.body), self.nested(math.inf):
+        with self.into(loop.body), self.nested(OFTEN):
             yield indices
 
     @contextmanager

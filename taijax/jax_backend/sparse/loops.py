@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from taijax.ir import nodes as ir
 from taijax.ir.sparse import Grid, Listing, Node
-from taijax.jax_backend.sparse.activity import Activator, state_of
+from taijax.jax_backend.sparse.activity import Activator, contents, state_of
 from taijax.jax_backend.sparse.pages import Index
 from taijax.types.scalar import i32
 
@@ -24,7 +24,7 @@ class Visitor(Activator):
         if blocks and (listing := blocks[0].listing):
             self.refresh(blocks[0], listing)
         with ExitStack() as loops:
-            loops.enter_context(self.nested(1, is_outermost=is_parallel))
+            loops.enter_context(self.nested(is_outermost=is_parallel))
             if blocks and listing:
                 cell = loops.enter_context(self.listed(blocks[0], listing, grid, owned))
             else:
@@ -70,6 +70,22 @@ class Visitor(Activator):
                     number = self.plus(self.emit(ir.Atomic, i32, "add", ir.Place(listing.count), self.constant(1)), -1)
                     for axis, at in enumerate(cell):
                         self.store(listing.cells, at, number, axis)
+
+    def clear(self, node: Node) -> None:
+        """Deactivate every cell of a pointer from the leaves up, which gives each element a lane of its own."""
+        assert node.listing
+        self.refresh(node, node.listing)
+        arrays, holders = contents(node)
+        for holder in holders:
+            if holder.kind == "pointer":
+                self.clear(holder)
+            else:
+                with self.listed(node, node.listing, state_of(holder).grid, ()) as index:
+                    self.deactivate(holder, index)
+        arrays.setdefault(node.grid, []).append(state_of(node))
+        for grid, some in arrays.items():
+            with self.listed(node, node.listing, grid, tuple(array.buffer for array in some)) as index:
+                self.erase(some, index)
 
     def outdate(self, changed: Iterable[Node]) -> None:
         for listing in dict.fromkeys(below.listing for node in changed for below in node.below()):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -15,18 +15,27 @@ from taijax.types.scalar import i32
 
 Index: TypeAlias = Sequence[ir.Value]
 
+Runs: TypeAlias = tuple[tuple[ir.Value, ir.Value] | None, ...]
+"""How often a statement runs: the bounds of each loop around it, or `None` for one that has none."""
+
+Demands: TypeAlias = dict[Pool, Counter[Runs]]
+"""The statements that may ask a pool for a slot."""
+
+OFTEN: Runs = (None,)
+
 
 class Pager(Rewriter):
     def __init__(self) -> None:
         super().__init__()
-        self.demands: dict[Pool, float] = defaultdict(float)
-        self.runs, self.is_outermost = 1.0, True
-        """How often, at most, the next statement runs, and whether it could be a parallel loop."""
+        self.demands: Demands = defaultdict(Counter)
+        self.runs: Runs = ()
+        self.is_outermost = True
+        """The next statement could be a parallel loop."""
 
     @contextmanager
-    def nested(self, trips: float, is_outermost: bool = False) -> Iterator[None]:
+    def nested(self, trips: Runs = (), is_outermost: bool = False) -> Iterator[None]:
         outer = self.runs, self.is_outermost
-        self.runs, self.is_outermost = self.runs * trips, is_outermost
+        self.runs, self.is_outermost = self.runs + trips, is_outermost
         yield
         self.runs, self.is_outermost = outer
 
@@ -92,7 +101,7 @@ class Pager(Rewriter):
 
         That holds, since threads never share a loop that uses the result of an atomic like these.
         """
-        self.demands[pool] += self.runs
+        self.demands[pool][self.runs] += 1
         page = self.coarser(index, grid, pool.table.grid)
         with self.when(self.all_of([self.apply("eq", self.get(pool.table, page), 0), self.is_inside(index, grid)])):
             self.prepare(pool.table, page, pool.table.grid)
