@@ -326,3 +326,30 @@ def test_a_sum_over_a_range_that_is_known_only_at_run_time(form):
 
     count(3), count(-4)
     assert total[None] == 5
+
+
+@pytest.mark.parametrize("reads_its_slots", [False, True])
+def test_an_iterations_slots_come_together_and_in_index_order(form, reads_its_slots):
+    taken, count = ti.field(int, 200), ti.field(int, ())
+
+    @ti.kernel
+    def run():
+        for i in range(40):
+            if i % 5 == 0:
+                continue
+            left = i % 4
+            while left:
+                left -= 1
+                slot = ti.atomic_add(count[None], 1)
+                taken[slot] = 10 * i + left
+                if (slot < 0) if ti.static(reads_its_slots) else (i == 7):
+                    break
+            taken[ti.atomic_add(count[None], 1)] = -i
+
+    run()
+    runs = [
+        [10 * i + left for left in range(i % 4)][::-1][: 3 if reads_its_slots or i != 7 else 1] + [-i]
+        for i in range(40)
+    ]
+    expected, found = [x for i, run in enumerate(runs) if i % 5 for x in run], taken.to_numpy()[: count[None]].tolist()
+    assert sorted(found) == sorted(expected) and (reads_its_slots or found == expected)

@@ -25,7 +25,7 @@ MOST_WHOLE_CELLS, MOST_WHOLE_FLAGS = 1 << 24, 1 << 20
 """An array of more is cut into pages. Flags are searched, so they have a lower limit."""
 
 FIRST_POOL_SCALARS = 1 << 22
-_FEWEST_PAGES = 8
+_FEWEST_PAGES, _MOST_FIRST_POOLS = 8, 32
 _HALVINGS = 6  # From a table to its pages, which so have 64 entries.
 _FOR_LISTS, _FOR_PAGES = (functools.partial(Bookkeeping, is_for_pages=flag) for flag in (False, True))
 
@@ -121,7 +121,9 @@ class SparseSNode(SNode):
     def _table(self, name: str, element: Type, grid: Grid, most: int) -> Array:
         """If it has more than `most` cells it gets small pages, since few of its entries may be near one another."""
         if grid.size > most and grid not in self._table_pools:
-            self._table_pools[grid] = self._pool(_small_pages(grid), None, 4 * grid.size)
+            self._table_pools[grid] = self._pool(
+                _small_pages(grid), None, grid.size * (1 if self._own.kind == "dynamic" else 4)
+            )
         return self._array(name, element, grid, self._table_pools.get(grid))
 
     def _array(self, name: str, element: Type, grid: Grid, pool: Pool | None) -> Array:
@@ -133,15 +135,19 @@ class SparseSNode(SNode):
         return Array(grid, buffer, pool)
 
     def _pages(self) -> Grid:
-        """A pointer's cells, or chunks that are about as long as a list's table of them."""
+        """A pointer's cells, or chunks of lists. Most lists are far shorter than they may be, so chunks are short."""
         node, shape = self._own, list(self.shape)
         if node.kind == "dynamic":
-            shape[node.axis] = -(-node.capacity >> node.capacity.bit_length() // 2)
+            bits = node.capacity.bit_length()
+            shape[node.axis] = -(-node.capacity >> min(bits // 2, max(4, bits - 8)))
         return node.grid._replace(shape=tuple(shape))
 
     def _pool(self, pages: Grid, flags: Array | None, scalars: int) -> Pool:
         table = self._table("slots", i32, pages, MOST_WHOLE_CELLS)
-        slots = min(pages.size, max(1, FIRST_POOL_SCALARS * pages.size // scalars)) + 2
+        slots = FIRST_POOL_SCALARS * pages.size // scalars
+        if [node.kind for node in self._own.path()] == ["dynamic"] and pages == self._pages():  # A chunk for each list.
+            slots = max(slots, min(_MOST_FIRST_POOLS * slots, self._own.grid.size // self._own.capacity))
+        slots = min(pages.size, max(1, slots)) + 2
         owners = self._buffer("owners", i32, (slots, len(pages.axes)), _FOR_PAGES)
         exhausted = (
             f"the SNode of shape {self.shape} has run out of blocks, and cannot get more inside a ti.functional "

@@ -56,7 +56,7 @@ class _Lowering(Visitor):
         super().__init__()
         self.numbering = Numbering(kernel.body)
         self.known: list[set[Hashable]] = [set()]
-        """For each block around the statement, the cells that are sure to be active."""
+        """For each block around the statement, the cells that are sure to be active, or to have pages."""
         self.changed: dict[Node, None] = {}
         """The nodes whose activity the outermost statement may change."""
 
@@ -161,7 +161,10 @@ class _Lowering(Visitor):
         if writes and array.pool:
             self.require_inside(index, grid)
             self.activate(levels, index, grid)
-            self.prepare(array, index, grid)
+            page = array.pool, *self.keys(s.place.index, field.offset)
+            if not any(page in known for known in self.known):
+                self.known[-1].add(page)
+                self.prepare(array, index, grid)
         place = replace(self.renamed(s.place), root=array.buffer, index=tuple(self.position(array, index)))
         copy = self.copy(s, place=place)
         if not array.pool:  # An index outside is then blamed on the field's shape.
