@@ -13,6 +13,7 @@ from jax.extend import core
 from taijax.jax_backend.cpu_engine import STAGE
 
 FENCE = "fence"
+_MAGNIFYING = 1000
 
 
 @dataclass(eq=False)
@@ -23,6 +24,8 @@ class Slot:
     """The array that this is a reshape of."""
     is_literal: bool = False
     """XLA will fold it to one number."""
+    is_magnified: bool = False
+    """It is multiplied by a large number, as in the hash `fract(sin(x) * 43758.5)`, where its last digits show."""
 
     @property
     def memory(self) -> Slot:
@@ -96,6 +99,9 @@ class Graph:
         elif not equation.effects:
             for output in outputs:
                 output.is_literal = bool(inputs) and all(slot.is_literal for slot in inputs)
+            if name == "mul" and any(x.is_literal and abs(x.constant or 0) >= _MAGNIFYING for x in inputs):
+                for slot in inputs:
+                    slot.memory.is_magnified = True
             if name == "reshape":
                 inputs[0] = outputs[0].source = inputs[0].memory
                 if inputs[0].aval.shape == outputs[0].aval.shape:
