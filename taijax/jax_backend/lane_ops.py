@@ -43,6 +43,8 @@ def evaluate(op: str, result: ScalarType, source: ScalarType, *operands: Array) 
         return operands[0].astype(result.numpy)
     if op == "bit_cast":
         return operands[0].view(result.numpy)
+    if op in ("sin", "cos") and xp is np:  # Its f32 forms are a digit off, which hashes magnify.
+        return getattr(np, op)(operands[0].astype(np.float64)).astype(result.numpy)
     if op in _SAME_NAME_AS:
         return getattr(xp, _SAME_NAME_AS[op])(*operands)
     return _WRITTEN_OUT[op](xp, source, *operands)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -34,7 +35,7 @@ _FRAMES_PER_CALL = 2000  # Of Python's own, for the blocks and loops between one
 
 def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDArray[Any]]) -> list[ir.Scalar]:
     """Launch a kernel. Each array has its buffer's shape followed by the element's, and is changed in place."""
-    return Interpreter(kernel, arrays).launch(arguments)
+    return Interpreter(replace(kernel, original=None), arrays).launch(arguments)
 
 
 class _Values(dict[ir.Value | ir.Var, Components]):

@@ -46,7 +46,7 @@ def replacement(step: Step) -> Callable[..., Array] | None:
     if name == "pow" and step.inputs[1].is_literal and step.inputs[1].constant in elementary.PLAIN_EXPONENTS:
         return None
     key = name, first.dtype.name
-    if function := (step.outputs[0].is_magnified and elementary.ROUNDED_ONCE.get(key)) or elementary.FUNCTIONS.get(key):
+    if function := (step.is_magnified and elementary.ROUNDED_ONCE.get(key)) or elementary.FUNCTIONS.get(key):
         return lambda *operands: function(*jnp.broadcast_arrays(*operands))
     if name in ("div", "rem") and first.dtype == np.int32 and not step.inputs[1].is_literal:
         return _quotient if name == "div" else lambda x, y: x - y * _quotient(x, y)

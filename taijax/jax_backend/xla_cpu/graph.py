@@ -13,7 +13,6 @@ from jax.extend import core
 from taijax.jax_backend.cpu_engine import STAGE
 
 FENCE = "fence"
-_MAGNIFYING = 1000
 
 
 @dataclass(eq=False)
@@ -24,8 +23,6 @@ class Slot:
     """The array that this is a reshape of."""
     is_literal: bool = False
     """XLA will fold it to one number."""
-    is_magnified: bool = False
-    """It is multiplied by a large number, as in the hash `fract(sin(x) * 43758.5)`, where its last digits show."""
 
     @property
     def memory(self) -> Slot:
@@ -41,6 +38,8 @@ class Step:
     bodies: list[Graph] = field(default_factory=list)
     """A stage's body, or a loop's test and body."""
     is_disguised: bool = False
+    is_magnified: bool = False
+    """Its result is multiplied by a large number, as in the hash `fract(sin(x) * 43758.5)`, so its last digits show."""
 
     def overwrites(self) -> list[int]:
         """The positions of the inputs that should be updated in place."""
@@ -99,9 +98,6 @@ class Graph:
         elif not equation.effects:
             for output in outputs:
                 output.is_literal = bool(inputs) and all(slot.is_literal for slot in inputs)
-            if name == "mul" and any(x.is_literal and abs(x.constant or 0) >= _MAGNIFYING for x in inputs):
-                for slot in inputs:
-                    slot.memory.is_magnified = True
             if name == "reshape":
                 inputs[0] = outputs[0].source = inputs[0].memory
                 if inputs[0].aval.shape == outputs[0].aval.shape:
