@@ -247,8 +247,9 @@ class Translator(Evaluator):
         builder.serialise_next_loop = False
         axes = [ir.Index(i32, name) for name in names]
         order = box.order if isinstance(box, ndrange) and not parallel else range(len(axes))
-        parts: Any = tuple(axes[a] for a in order), tuple(bounds[a] for a in order), [], parallel
-        loop = ActiveFor(*parts, box._node, span=builder.span) if box._node else ir.For(*parts, span=builder.span)
+        loop = ir.For(tuple(axes[a] for a in order), tuple(bounds[a] for a in order), [], parallel, span=builder.span)
+        if box._node:
+            loop = ActiveFor(**vars(loop), node=box._node)
         with self.scope(), builder.setting(block=loop.body, parallel_loop=loop if parallel else builder.parallel_loop):
             indices = [Expr(index) for index in axes]
             if isinstance(iterable, grouped):

@@ -116,7 +116,8 @@ class Node:
         return f"a list of a dynamic SNode is full: it holds {self.capacity} elements"
 
 
-class Listing(NamedTuple):
+@dataclass(frozen=True)
+class Listing:
     """The active cells of a node, kept from one loop to the next."""
 
     cells: ir.Buffer

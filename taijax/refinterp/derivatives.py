@@ -133,7 +133,7 @@ class Follower(Interpreter):
         position = self.located(place)
         numbers = [self.number(place.component, buffer.type.shape)] if place.component else range(buffer.type.size)
         if isinstance(buffer, sparse.Field):
-            buffer, position = buffer.array.buffer, self.structure.position(buffer.array, position)
+            position, buffer = self.structure.position(buffer.array, position), buffer.array.buffer
         return ((buffer, position, number) for number in numbers)
 
     def load(self, place: ir.Place, position: Position = ()) -> Components:

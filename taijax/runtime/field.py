@@ -175,8 +175,8 @@ class _ComponentField(ScalarField):
     def memory(self) -> Memory:
         return self._whole.memory
 
-    _shape = property(lambda self: self._whole._shape)  # type: ignore[assignment]
-    _offset = property(lambda self: self._whole._offset)  # type: ignore[assignment]
+    _shape = property(lambda self: self._whole._shape)
+    _offset = property(lambda self: self._whole._offset)
 
     def _read(self, position: tuple[int, ...], component: int) -> ir.Scalar:
         return self._whole._read(position, self._number)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import io
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -69,7 +70,7 @@ class Pools:
                 return session.launch(call)
             self.make_room({pool: wanted[pool] - self.count(pool) for pool in demands})
 
-    def attempt(self, call: Call, pools: Iterable[Pool]) -> Callable[..., Any]:
+    def attempt(self, call: Call, pools: Iterable[Pool]) -> Callable[..., Sequence[Any]]:
         """Gives a function that either keeps what the launch did, or undoes it."""
         self.running.backend.check()
         written = call.code.made(usage, call.shapes).written.at(call.scalars, reader(call))
@@ -149,7 +150,7 @@ class Pools:
                 is_live |= contents(buffer)[1 : count + 1].reshape(count, -1).any(axis=1)
             if flags := pool.flags:
                 is_live |= contents(flags.buffer)[_positions(flags, pages, contents)] != 0
-            if (live := np.count_nonzero(is_live)) == count:
+            if (live := int(is_live.sum())) == count:
                 continue
             contents(table.buffer)[_positions(table, pages, contents)] = is_live.cumsum() * is_live
             for array in map(contents, [pool.owners, *account.pages]):
@@ -157,7 +158,7 @@ class Pools:
             contents(pool.count)[()] = account.promised = live
             changed.update(dict.fromkeys([table.buffer, pool.owners, pool.count, *account.pages]))
         for buffer in changed:
-            self.running.session.overwrite(self.memories[buffer], lambda x, b=buffer: x.from_numpy(contents(b)))
+            self.running.session.overwrite(self.memories[buffer], operator.methodcaller("from_numpy", contents(buffer)))
 
 
 def most_slots(kernel: ir.Kernel, demands: Demands) -> Callable[[Call], dict[Pool, float]] | None:

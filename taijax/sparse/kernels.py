@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from taijax.frontend.intrinsics import static
@@ -13,7 +14,7 @@ from taijax.types.annotations import NdarrayType, Template
 from taijax.types.scalar import i64
 
 
-def _kernel(**annotations: Any) -> Any:
+def _kernel(**annotations: Any) -> Callable[[Any], Kernel]:
     """The annotations that a kernel needs are not ones that a type checker can read."""
 
     def decorate(function: Any) -> Kernel:

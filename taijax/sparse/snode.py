@@ -31,6 +31,8 @@ _FOR_LISTS, _FOR_PAGES = (functools.partial(Bookkeeping, is_for_pages=flag) for 
 
 
 class SparseSNode(SNode):
+    _own: Node
+
     def __init__(self, parent: SNode, extents: dict[int, int], kind: Kind) -> None:
         super().__init__(parent, extents)
         if max(self.shape) > MOST_SCALARS:

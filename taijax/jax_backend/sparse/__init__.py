@@ -47,7 +47,7 @@ def _deactivates(s: ir.Statement) -> bool:
     return isinstance(s, Structural) and s.op == "deactivate"
 
 
-def _reads_a_local(s: ir.Statement | None) -> bool:
+def _reads_a_local(s: ir.Statement) -> bool:
     return isinstance(s, ir.Load) and isinstance(s.place.root, ir.Var)
 
 
@@ -121,7 +121,7 @@ class _Lowering(Visitor):
 
     def only_clears(self, s: ActiveFor, own: Sequence[Hashable]) -> bool:
         """Whether all it does is to deactivate each cell, with no pointer that a bitmasked cell could hide."""
-        *before, last = s.body or [None]
+        before, last = s.body[:-1], s.body and s.body[-1]
         if not (s.parallel and s.node.kind == "pointer" and isinstance(last, Structural) and _deactivates(last)):
             return False
         is_plain = all(isinstance(x, ir.Declare | ir.Compose | ir.Extract) or _reads_a_local(x) for x in before)

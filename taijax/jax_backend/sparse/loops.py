@@ -41,8 +41,8 @@ class Visitor(Activator):
 
     @contextmanager
     def listed(self, node: Node, listing: Listing, fine: Grid, owned: tuple[ir.Root, ...]) -> Iterator[Index]:
-        extents = [self.plus(self.load(listing.count), -1), *(size for size in fine.block(node.grid) if size > 1)]
-        with self.loop_over(extents, owned) as (number, *steps):
+        sizes = [size for size in fine.block(node.grid) if size > 1]
+        with self.loop_over([self.plus(self.load(listing.count), -1), *sizes], owned) as (number, *steps):
             cell = [self.load(listing.cells, number, axis) for axis in range(len(node.grid.axes))]
             yield self.inside(cell, node.grid, fine, steps)
 
@@ -50,6 +50,7 @@ class Visitor(Activator):
         """A loop over the flags, which takes no trip if the list is up to date."""
         flags, count = state_of(node), self.load(listing.count)
         self.store(listing.count, self.apply("max", count, 1))
+        first: ir.Value
         first, *rest = (self.emit(ir.Extent, i32, flags.buffer, axis) for axis in range(len(flags.buffer.offset)))
         if flags.pool:
             first = self.apply("min", first, self.plus(self.load(flags.pool.count), 1))

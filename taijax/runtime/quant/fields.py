@@ -32,8 +32,8 @@ class _Quantised(PlacedField):
         super().__init__(element, name)
         self._why_no_memory = f"this field has no place yet: {HOW_TO_PLACE}"
 
-    _shape = property(lambda self: self.memory.shape)  # type: ignore[assignment]
-    _offset = property(lambda self: self.memory.offset)  # type: ignore[assignment]
+    _shape = property(lambda self: self.memory.shape)
+    _offset = property(lambda self: self.memory.offset)
 
     @property
     def _parts(self) -> Sequence[Any]:

@@ -135,7 +135,7 @@ class QuantArray(Box):
     def _box(self) -> list[tuple[Any, Any]]:
         return self._cells._box()
 
-    _node = property(lambda self: self._cells._node)  # type: ignore[assignment]
+    _node = property(lambda self: self._cells._node)
 
     @user_facing
     def place(self, *fields: Any, offset: Any = None) -> QuantArray:
