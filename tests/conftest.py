@@ -9,7 +9,7 @@ from support import ENGINES, FORMS, patches, start
 
 import taijax as ti
 from taijax import cli
-from taijax.debugging import commands
+from taijax.debugging import commands, debugger
 from taijax.runtime import program
 
 os.environ.pop("TAIJAX_BACKEND", None)
@@ -26,6 +26,13 @@ def _fresh_program():
     yield
     with patches:
         ti.reset()
+
+
+@pytest.fixture(autouse=True)
+def _fresh_debugger(monkeypatch):
+    fresh = debugger.Debugger()
+    for module in debugger, commands:
+        monkeypatch.setattr(module, "debugger", fresh)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from taijax.jax_backend import host, schedule, sharing, xla_backend
 from taijax.jax_backend.host import team
 from taijax.jax_backend.xla_cpu import splitting
 from taijax.runtime import program
-from taijax.sparse import snode
+from taijax.sparse import housing
 
 ENGINES = ["ref", "numpy", "jax"]
 FORMS = ["ref", "numpy", "numpy-tiles", "jax-whole", "jax-tiles", "jax-lane", "jax-team", "jax-accelerator"]
@@ -50,7 +50,7 @@ def splitting_every_stage():
 def paging_everything():
     """Every sparse array that can be is cut into pages, and pools start with one."""
     return mock.patch.multiple(
-        snode, MOST_WHOLE_CELLS=4, MOST_WHOLE_FLAGS=4, FIRST_POOL_SCALARS=1, _FEWEST_PAGES=2, _HALVINGS=2
+        housing, MOST_WHOLE_CELLS=4, MOST_WHOLE_FLAGS=4, FIRST_POOL_SCALARS=1, _FEWEST_PAGES=2, _HALVINGS=2
     )
 
 

@@ -9,7 +9,6 @@ import pytest
 from pexpect.fdpexpect import fdspawn
 
 import taijax as ti
-from taijax.debugging import commands, debugger
 
 SCRIPT = """
     ti.init(backend="numpy")
@@ -30,13 +29,6 @@ SCRIPT = """
         return total
     print("result", run(2), x)
 """
-
-
-@pytest.fixture(autouse=True)
-def _fresh_debugger(monkeypatch):
-    fresh = debugger.Debugger()
-    for module in debugger, commands:
-        monkeypatch.setattr(module, "debugger", fresh)
 
 
 @pytest.fixture

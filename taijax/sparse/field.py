@@ -66,20 +66,11 @@ class SparseField(PlacedField):
             self._transfer(position, is_write=True, element=element)
             return
         node, array, structure = self._snode._node, self._array, self._structure
-        self._snode._pools.set_aside(self._demands)
+        housing = self._snode._housing
+        housing.pools.set_aside(housing.for_each_pool(1))
         structure.activate(node, position)
         structure.provide(array.pool, position, array.grid)
         super()._write(structure.position(array, position), component, value)
-
-    @functools.cached_property
-    def _demands(self) -> dict[sparse.Pool, float]:
-        demands: dict[sparse.Pool, float] = {}
-        pending = [pool for node in self._snode._node.path() for pool in (node.pool, node.state and node.state.pool)]
-        for pool in pending:
-            if pool and pool not in demands:
-                demands[pool] = 1
-                pending.append(pool.table.pool)
-        return demands
 
     def _transfer(self, position: Position, is_write: bool, element: Container | None = None) -> Container:
         """While JAX traces, only a kernel can follow the tables."""

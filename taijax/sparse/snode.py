@@ -1,63 +1,38 @@
-"""Sparse SNodes and those under them. They choose how their arrays are kept."""
+"""Sparse SNodes and those under them."""
 
 from __future__ import annotations
 
-import functools
-import math
+import operator
 from typing import Any
 
 from taijax.errors import TaichiRuntimeError, TaichiValueError, user_facing
 from taijax.frontend.expr import subscripts
-from taijax.ir import nodes as ir
-from taijax.ir.sparse import Array, Bookkeeping, Grid, Kind, Listing, Node, Pool
+from taijax.ir.sparse import Grid, Kind, Node
 from taijax.limits import MOST_SCALARS
 from taijax.runtime import program
-from taijax.runtime.memory import Memory
-from taijax.runtime.pools import Account, Pools
 from taijax.runtime.snode import SNode
 from taijax.sparse.field import SparseField
 from taijax.sparse.functions import List
+from taijax.sparse.housing import Housing
 from taijax.sparse.kernels import deactivate_each
-from taijax.types.compound import Type
-from taijax.types.scalar import i32, u8
-
-MOST_WHOLE_CELLS, MOST_WHOLE_FLAGS = 1 << 24, 1 << 20
-"""An array of more is cut into pages. Flags are searched, so they have a lower limit."""
-
-FIRST_POOL_SCALARS = 1 << 22
-_FEWEST_PAGES, _MOST_FIRST_POOLS = 8, 32
-_HALVINGS = 6  # From a table to its pages, which so have 64 entries.
-_FOR_LISTS, _FOR_PAGES = (functools.partial(Bookkeeping, is_for_pages=flag) for flag in (False, True))
 
 
 class SparseSNode(SNode):
     _own: Node
+    _housing: Housing
 
     def __init__(self, parent: SNode, extents: dict[int, int], kind: Kind) -> None:
         super().__init__(parent, extents)
         if max(self.shape) > MOST_SCALARS:
             raise TaichiValueError(f"shape {self.shape} gives indices that do not fit in i32")
-        self._program = program.current()
-        self._pools, self._placed, self._is_sealed = self._program.made(Pools), list[Any](), False
-        self._above = parent if isinstance(parent, SparseSNode) else None
-        self._top: SparseSNode = self._above._top if self._above else self
-        self._owned: list[ir.Buffer] = []
-        self._table_pools: dict[Grid, Pool] = {}
-        outer = self._above._own if self._above else Node("dense", _grid(parent), None)
-        self._own = node = Node(kind, _grid(self), outer)
-        outer.children.append(node)
+        self._program, self._placed, self._is_sealed = program.current(), list[Any](), False
+        self._above = above = parent if isinstance(parent, SparseSNode) else None
+        self._top: SparseSNode = above._top if above else self
+        outer = above._own if above else Node("dense", _grid(parent), None)
+        self._own = Node(kind, _grid(self), outer)
+        self._housing = Housing(self._own, above._housing if above else None, self._program)
+        outer.children.append(self._own)
         self._program.sparse_snodes[self] = None
-        match kind:
-            case "dynamic":
-                node.state = self._table("lengths", i32, outer.grid, MOST_WHOLE_CELLS)
-            case "pointer":
-                node.state = self._table("flags", u8, node.grid, MOST_WHOLE_FLAGS)
-            case "bitmasked":
-                node.state = self._contents("flags", u8, MOST_WHOLE_CELLS)
-        for snode in self._sparse_path():
-            is_block = snode._own.kind == "bitmasked" and snode._own.grid.size < node.grid.size
-            if (is_block or snode._own.kind == "pointer") and not snode._own.listing:
-                snode._add_listing()
 
     def _sparse_path(self) -> list[SparseSNode]:
         return [snode for snode in self._path() if isinstance(snode, SparseSNode)]
@@ -93,81 +68,9 @@ class SparseSNode(SNode):
 
     def _house(self, field: Any, offset: tuple[int, ...]) -> None:
         self._require_unsealed()
-        most = MOST_WHOLE_CELLS * 4 // max(4, field.element_type.size)
-        array = self._contents(field._name, field.element_type, most)
+        array = self._housing.contents(field._name, field.element_type)
         self._own.fields.append(array)
         SparseField.adopt(field, self, array, offset)
-
-    # Memory
-
-    def _buffer(self, name: str, element: Type, shape: tuple[int, ...], kind: Any = ir.Buffer) -> ir.Buffer:
-        if math.prod(shape) * element.size > MOST_SCALARS:
-            raise TaichiValueError(f"shape {shape} must hold fewer than 2**31 scalars; put a pointer SNode above it")
-        buffer: ir.Buffer = kind(name, element, (0,) * len(shape))
-        storage = self._program.backend.allocate(shape, element)
-        self._program.sparse_memories[buffer] = Memory(name, element, shape, storage, storage)
-        self._owned.append(buffer)
-        return buffer
-
-    def _contents(self, name: str, element: Type, most: int) -> Array:
-        """If it has more than `most` cells, it gets the pages of the nearest pointer or list that has enough."""
-        grid = self._own.grid
-        holders = (x for x in self._sparse_path() if x._own.kind in ("pointer", "dynamic"))
-        if grid.size > most and (holder := next((x for x in holders if x._pages().size >= _FEWEST_PAGES), None)):
-            node = holder._own
-            flags = node.state if node.kind == "pointer" else None
-            node.pool = node.pool or holder._pool(holder._pages(), flags, grid.size * element.size)
-            return self._array(name, element, grid, node.pool)
-        return self._array(name, element, grid, None)
-
-    def _table(self, name: str, element: Type, grid: Grid, most: int) -> Array:
-        """If it has more than `most` cells it gets small pages, since few of its entries may be near one another."""
-        if grid.size > most and grid not in self._table_pools:
-            self._table_pools[grid] = self._pool(
-                _small_pages(grid), None, grid.size * (1 if self._own.kind == "dynamic" else 4)
-            )
-        return self._array(name, element, grid, self._table_pools.get(grid))
-
-    def _array(self, name: str, element: Type, grid: Grid, pool: Pool | None) -> Array:
-        if not pool:
-            return Array(grid, self._buffer(name, element, grid.shape), None)
-        slots = self._program.sparse_memories[pool.owners].shape[0]
-        buffer = self._buffer(name, element, (slots, *grid.block(pool.table.grid)))
-        self._pools.accounts[pool].pages.append(buffer)
-        return Array(grid, buffer, pool)
-
-    def _pages(self) -> Grid:
-        """A pointer's cells, or chunks of lists. Most lists are far shorter than they may be, so chunks are short."""
-        node, shape = self._own, list(self.shape)
-        if node.kind == "dynamic":
-            bits = node.capacity.bit_length()
-            shape[node.axis] = -(-node.capacity >> min(bits // 2, max(4, bits - 8)))
-        return node.grid._replace(shape=tuple(shape))
-
-    def _pool(self, pages: Grid, flags: Array | None, scalars: int) -> Pool:
-        table = self._table("slots", i32, pages, MOST_WHOLE_CELLS)
-        slots = FIRST_POOL_SCALARS * pages.size // scalars
-        if [node.kind for node in self._own.path()] == ["dynamic"] and pages == self._pages():  # A chunk for each list.
-            slots = max(slots, min(_MOST_FIRST_POOLS * slots, self._own.grid.size // self._own.capacity))
-        slots = min(pages.size, max(1, slots)) + 2
-        owners = self._buffer("owners", i32, (slots, len(pages.axes)), _FOR_PAGES)
-        exhausted = (
-            f"the SNode of shape {self.shape} has run out of blocks, and cannot get more inside a ti.functional "
-            "function; call its reserve(blocks) first"
-        )
-        pool = Pool(table, owners, self._buffer("count", i32, (), _FOR_PAGES), flags, exhausted)
-        self._pools.accounts[pool] = Account()
-        return pool
-
-    def _add_listing(self) -> None:
-        flags = self._own.state
-        assert flags
-        shape = math.prod(self._program.sparse_memories[flags.buffer].shape), len(self.shape)
-        self._own.listing = Listing(
-            self._buffer("cells", i32, shape, _FOR_LISTS), self._buffer("listed", i32, (), _FOR_LISTS)
-        )
-        if flags.pool:
-            self._pools.accounts[flags.pool].lists.append(self._own.listing.cells)
 
     @user_facing
     def reserve(self, blocks: int) -> None:
@@ -177,16 +80,11 @@ class SparseSNode(SNode):
         """
         if self._program.session.is_tracing:
             raise TaichiRuntimeError("reserve() must be called before the ti.functional function, not inside it")
-        owned = {buffer for snode in self._sparse_path() for buffer in snode._owned}
-        self._pools.make_room({pool: blocks for pool in self._pools.accounts if pool.count in owned})
+        self._housing.pools.make_room(self._housing.for_each_pool(operator.index(blocks)))
 
     def _free(self) -> None:
         del self._program.sparse_snodes[self]
-        for buffer in self._owned:
-            del self._program.sparse_memories[buffer]
-        self._pools.accounts = {
-            x: y for x, y in self._pools.accounts.items() if x.count in self._program.sparse_memories
-        }
+        self._housing.free()
 
     def _deactivate_under(self, ancestor: SNode) -> None:
         """Its share of the ancestor's `deactivate_all`. A pointer or a list empties all that is under it."""
@@ -208,12 +106,3 @@ class SparseSNode(SNode):
 
 def _grid(snode: SNode) -> Grid:
     return Grid(tuple(sorted(snode._extents)), snode.shape)
-
-
-def _small_pages(grid: Grid) -> Grid:
-    """Those at the edges may be part empty."""
-    shape = list(grid.shape)
-    for _ in range(_HALVINGS):
-        longest = shape.index(max(shape))
-        shape[longest] = -(-shape[longest] // 2)
-    return grid._replace(shape=tuple(shape))
