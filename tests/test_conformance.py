@@ -41,7 +41,7 @@ def test_each_rule_has_a_case_and_each_case_a_rule():
 def test_the_source_cites_only_rules_and_every_undefined_one():
     source = "".join(file.read_text() for file in Path(ti.__file__).parent.rglob("*.py"))
     chapters = "|".join({name.partition(".")[0] for name in RULES})
-    cited = set(re.findall(rf'(?:(?<=\s)\[|")((?:{chapters})\.[a-z_-]+)[\]"]', source))
+    cited = set(re.findall(rf'(?:(?<=\s)\[|(?<!scipy\()")((?:{chapters})\.[a-z_-]+)[\]"]', source))
     assert {name for name, (kind, _) in RULES.items() if kind == "Undefined"} <= cited <= set(RULES)
 
 

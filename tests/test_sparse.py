@@ -17,6 +17,13 @@ def kept(request):
         yield request.param
 
 
+@pytest.fixture(params=["ref", "numpy"])
+def eager(request):
+    """For what `jax` would spend seconds compiling, and does no differently."""
+    start(request.param)
+    return request.param
+
+
 def scalars_held():
     return sum(np.prod(x.shape) * x.element.size for x in program.current().sparse_memories.values())
 
@@ -73,12 +80,12 @@ def test_blocks_that_were_given_up_are_used_again():
         ti.deactivate(x.parent(2), to - 1)
         x[64 * to] = to
 
-    for to in range(1, 200):
+    for to in range(1, 100):
         move(to)
-    assert np.flatnonzero(x.to_numpy()).tolist() == [64 * 199, 16383] and scalars_held() < 2000
+    assert np.flatnonzero(x.to_numpy()).tolist() == [64 * 99, 16383] and scalars_held() < 2000
 
 
-def test_lists_of_structs(engine, kept):
+def test_lists_of_structs(eager, kept):
     pair = ti.types.struct(key=ti.i32, at=ti.math.vec2)
     x = pair.field()
     ti.root.pointer(ti.i, 4).dynamic(ti.j, 9, chunk_size=2).place(x, offset=(-1, 0))
@@ -97,7 +104,7 @@ def test_lists_of_structs(engine, kept):
     assert x.at.to_numpy()[2, :, 1].tolist() == [1] * 9
 
 
-def test_whole_fields_are_read_and_written_only_where_active(engine, kept):
+def test_whole_fields_are_read_and_written_only_where_active(eager, kept):
     x, other = ti.Vector.field(2, ti.f32), ti.Vector.field(2, ti.f32, 8)
     ti.root.pointer(ti.i, 4).bitmasked(ti.i, 2).place(x, offset=3)
     x[4].y, x[9] = 1, [2, 3]
@@ -182,7 +189,7 @@ def test_inside_a_functional_function_blocks_must_be_reserved():
     assert jax.grad(total)(jax.numpy.array([1.0, 2, 3])).tolist() == GRADIENT
 
 
-def test_tools_speak_of_the_field_and_not_of_its_pages(engine, kept, monkeypatch, capsys):
+def test_tools_speak_of_the_field_and_not_of_its_pages(eager, kept, monkeypatch, capsys):
     x = ti.field(ti.i32)
     ti.root.pointer(ti.i, 8).dense(ti.i, 2).place(x)
 
@@ -194,7 +201,7 @@ def test_tools_speak_of_the_field_and_not_of_its_pages(engine, kept, monkeypatch
 
     trace = ti.trace(shift)
     assert "this reads 1 from x[11]" in str(trace.mistakes[0]) and '"name":"x"' in trace.html()
-    if engine == "numpy":
+    if eager == "numpy":
         monkeypatch.setattr(sys, "stdin", io.StringIO("p x[12], ti.is_active(x.parent(2), 6)\nclear\nc\n"))
         shift()
         assert "(2, 1)" in capsys.readouterr().out

@@ -25,6 +25,7 @@ KINDS = {
     "op.cast-range": Kind("invalid-cast", "clamp the value first, or cast it to a wider type"),
     "op.shift-range": Kind("invalid-shift", "a count is from 0 to one less than the bits of the value that is shifted"),
     "op.negative-power": Kind("invalid-power", "cast the base to a float"),
+    "grad.overwrite": Kind("overwritten", "write the new value to another field, or to another index of this one"),
     "func.depth": Kind("recursion-depth", "see that every path reaches a case that returns without a call"),
 }
 """By the rule of the spec."""

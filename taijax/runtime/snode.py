@@ -21,7 +21,7 @@ def axes(*numbers: int) -> list[int]:
 
 def _later(module: str) -> Any:
     """One that builds on fields, which build on this one."""
-    return importlib.import_module(f"taijax.{module}")
+    return importlib.import_module(module)
 
 
 class SNode(Box):
@@ -79,7 +79,7 @@ class SNode(Box):
     def _sparse_child(self, kind: str, axes: Sequence[int], dimensions: Any) -> SNode:
         self._require_open()
         extents = self._extents | self._split(axes, dimensions)
-        child: SNode = _later("sparse.snode").SparseSNode(self, extents, kind)
+        child: SNode = _later("taijax.sparse.snode").SparseSNode(self, extents, kind)
         return child
 
     def _split(self, axes: Sequence[int], dimensions: Any) -> dict[int, int]:
@@ -94,7 +94,7 @@ class SNode(Box):
     @user_facing
     def quant_array(self, axes: Sequence[int], dimensions: Any, max_num_bits: int) -> Any:
         """Like `dense`, but the new cells hold quantised elements, and share a word."""
-        return _later("runtime.quant.packing").QuantArray(self, axes, dimensions, max_num_bits)
+        return _later("taijax.runtime.quant.packing").QuantArray(self, axes, dimensions, max_num_bits)
 
     @user_facing
     def place(self, *fields: Any, offset: Any = None) -> SNode:
