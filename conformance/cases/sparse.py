@@ -76,7 +76,7 @@ def case_queries():
     def flags(node: ti.template(), count: int) -> int:
         bits = 0
         for i in range(count):
-            bits += ti.is_active(node, [i]) << i
+            bits += int(ti.is_active(node, [i])) << i
         return bits
 
     @ti.kernel

@@ -12,7 +12,7 @@ from taijax.frontend.variables import assign
 from taijax.ir import nodes as ir
 from taijax.ir.sparse import Node, Structural
 from taijax.runtime import program
-from taijax.types.scalar import i32
+from taijax.types.scalar import i32, u1
 
 
 def _node(snode: Any, function: str, is_list: bool = False) -> Node:
@@ -37,8 +37,8 @@ def _structural(op: Any, node: Node, indices: Any) -> Structural:
 
 
 def is_active(node: Any, indices: Any) -> Expr:
-    """1 if the cell is active, and 0 if not."""
-    return Expr(_structural("is_active", _node(node, "ti.is_active"), indices))
+    """A `u1`."""
+    return Expr(_structural("is_active", _node(node, "ti.is_active"), indices)).cast(u1)
 
 
 def activate(node: Any, indices: Any) -> None:
