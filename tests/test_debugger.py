@@ -82,7 +82,9 @@ def test_expressions_have_the_kernels_types(session):
 
 
 def test_bad_commands_leave_the_launch_as_it_was(session):
-    typed = "p total; p x[9]; p 1 +; b 3; b no such; up; clear 7; until x; other[0] = 1; z = 1; p ti.random(); c"
+    typed = (
+        "p total; p x[9]; p 1 +; p k=1; b 3; b a b; up; clear 7; until x; other[0] = 1; z = 1; p ti.random(); c"
+    )
     status, (_, *replies, end) = session(typed)
     assert all(reply.startswith("*** ") for reply in replies), replies
     assert status == 0 and end == "result 12.0 [0. 2. 4. 6.]"
@@ -98,6 +100,10 @@ def test_post_mortem(session):
     status, replies = session("c; p i, v; c", "total += scaled(v, 1) + x[i + 1] * 0 if i == 3 else 0")
     assert "out-of-bounds" in replies[1] and stops(replies) == ["12", "16 3"]
     assert replies[2] == "(3, [3.0, 0.1])" and status == 1
+
+
+def test_going_back_from_a_post_mortem(session):
+    assert stops(session("c; iteration 1", "x[i + i // 3] = 1")[1]) == ["12", "16 3", "14 1"]
 
 
 def test_a_race_stops_once(session):

@@ -353,3 +353,17 @@ def test_an_iterations_slots_come_together_and_in_index_order(form, reads_its_sl
     ]
     expected, found = [x for i, run in enumerate(runs) if i % 5 for x in run], taken.to_numpy()[: count[None]].tolist()
     assert sorted(found) == sorted(expected) and (reads_its_slots or found == expected)
+
+
+def test_draws_that_add_up_to_nothing_still_see_the_counter(engine):
+    seen, top = ti.field(int, (3, 2)), ti.field(int, ())
+
+    @ti.kernel
+    def run():
+        for i in range(3):
+            for j in range(2):
+                seen[i, j] = ti.atomic_add(top[None], i % 2)
+
+    top[None] = 100
+    run()
+    assert seen.to_numpy().tolist() == [[100, 100], [100, 101], [102, 102]]

@@ -166,9 +166,42 @@ def test_kernel_grad_of_a_loop_over_active_cells(engine):
             loss[None] += x[i] ** 2 + x[i]
 
     x[5], loss.grad[None] = 3, 1
-    measure()
     measure.grad()
     assert x.grad.to_numpy().tolist() == [0, 0, 0, 0, 1, 7, 0, 0]
+
+
+def test_kernel_grad_does_not_launch_the_kernel(eager, kept):
+    mass, _, grid, _, _ = rollout()
+
+    @ti.kernel
+    def deposit():
+        for p in mass:
+            grid[9 * p] += mass[p] ** 2
+
+    deposit()
+    grid.grad[18] = 1
+    deposit.grad()
+    assert (mass.grad[2], grid[18]) == (6, 9)
+
+
+def test_a_loop_that_only_reads_leaves_a_jitted_function_valid():
+    start("numpy")
+    x = ti.field(float)
+    ti.root.pointer(ti.i, 4).dense(ti.i, 2).place(x)
+    x[5] = 3
+
+    @ti.kernel
+    def total(scale: float) -> float:
+        found = 0.0
+        for i in x:
+            found += scale * x[i]
+        return found
+
+    jitted = jax.jit(ti.functional(total))
+    assert (jitted(2.0), total(1), jitted(3.0)) == (6, 3, 9)
+    x[0] = 0
+    with pytest.raises(Exception, match="has been written since"):
+        jitted(2.0).block_until_ready()
 
 
 def test_inside_a_functional_function_blocks_must_be_reserved():

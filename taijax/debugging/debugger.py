@@ -40,23 +40,30 @@ class Debugger(Interpreting):
     def stop_at_next_line(self) -> None:
         self.is_there = lambda _: True
 
+    def takes(self, kernel: ir.Kernel) -> bool:
+        return kernel.annotated is not None
+
     def run(self, kernel: ir.Kernel, arguments: Arguments, arrays: Arrays) -> list[ir.Scalar]:
         assert kernel.annotated
         before = as_they_are(kernel, arrays)
         while True:
             stepper = Stepper(kernel.annotated, arrays, self)
             try:
-                results = stepper.launch(arguments)
+                return self.launch(stepper, arguments)
             except Rewind:
                 restore(arrays, before)
-            except TaichiAssertionError as error:
-                self.goal = None
-                print(f"{error}\nThis is a post-mortem: the launch ends when you go on.")
-                self.stop(stepper, stepper.frame_of(error.span))
-                raise
-            else:
-                self.finish(stepper, results)
-                return results
+
+    def launch(self, stepper: Stepper, arguments: Arguments) -> list[ir.Scalar]:
+        try:
+            results = stepper.launch(arguments)
+        except TaichiAssertionError as error:
+            self.goal = None
+            print(f"{error}\nThis is a post-mortem: the launch ends when you go on, unless you go back.")
+            self.stop(stepper, stepper.frame_of(error.span))
+            self.goal = None
+            raise
+        self.finish(stepper, results)
+        return results
 
     def finish(self, stepper: Stepper, results: list[ir.Scalar]) -> None:
         if self.goal:

@@ -30,11 +30,11 @@ _NOT_HERE = "that needs an array, a member or random numbers which this kernel d
 class Snippet:
     """An expression or a statement, ready to run whenever a launch stands in its frame."""
 
-    def __init__(self, text: str, frame: Frame) -> None:
+    def __init__(self, text: str, frame: Frame, may_assign: bool = False) -> None:
         source = copy.copy(frame.source)
         source.file, source.lines, source.name = "<prompt>", [text], "the prompt"
         try:
-            statements = ast.parse(text).body
+            statements = ast.parse(text).body if may_assign else [ast.Expr(ast.parse(text, mode="eval").body)]
         except SyntaxError as error:
             raise TaichiError(f"SyntaxError: {error.msg}") from None
         self.builder = builder = Builder(frame.span, program.current().config)

@@ -57,11 +57,11 @@ class Prompt(cmd.Cmd):
             return False
 
     def default(self, line: str) -> None:
-        if (result := self.evaluated(line.removeprefix("!"))).value is not None:
+        if (result := self.evaluated(line.removeprefix("!"), may_assign=True)).value is not None:
             print(result)
 
-    def evaluated(self, text: str) -> Result:
-        return Snippet(text.strip(), self.frame).run(self.launch)
+    def evaluated(self, text: str, may_assign: bool = False) -> Result:
+        return Snippet(text.strip(), self.frame, may_assign).run(self.launch)
 
     # Going on
 

@@ -51,7 +51,7 @@ class Recorder(Inspector):
         super().__init__(kernel, arrays)
         lines = [s for s in walk(kernel.body) if isinstance(s, ir.Line)]
         self.sources: dict[Source, None] = dict.fromkeys(line.frame.source for line in lines)
-        self.statement_spans = {line.span for line in lines}
+        self.branches = {x.span for x in lines if x.span.text[x.span.start :].startswith(("if", "elif"))}
         scopes = {id(scope): scope for line in lines for scope in line.frame.scopes}.values()
         self.locals = {var: name for scope in scopes for item in scope.items() for var, name in _variables(*item)}
 
@@ -99,7 +99,7 @@ class Recorder(Inspector):
             case ir.Line(is_breakpoint=False):
                 self.is_in_header = False
                 self.begin(s.span)
-            case ir.If() if s.span in self.statement_spans:
+            case ir.If() if s.span in self.branches:
                 self.add(Event("tests", "", str(bool(self.values[s.condition][0]))))
             case ir.Declare() if s.var in self.locals and not self.is_in_header:
                 self.add(Event("sets", self.locals[s.var], written(self.spread(s.value, s.var.type.size), s.var.type)))

@@ -56,8 +56,7 @@ class _Tracer(Interpreting):
     before: Arrays
 
     def run(self, kernel: ir.Kernel, arguments: Arguments, arrays: Arrays) -> list[ir.Scalar]:
-        assert kernel.annotated
-        self.recorder, before = Recorder(kernel.annotated, arrays), as_they_are(kernel, arrays)
+        self.recorder, before = Recorder(kernel.annotated or kernel, arrays), as_they_are(kernel, arrays)
         try:
             results = self.recorder.launch(arguments)
         except TaichiError:

@@ -101,7 +101,8 @@ class Rewriter(Writer):
         self.names: dict[Any, Any] = {}
 
     def kernel(self, kernel: ir.Kernel, **changes: Any) -> ir.Kernel:
-        return replace(kernel, body=self.rewritten(kernel.body), results=self.renamed(kernel.results), **changes)
+        body, other_forms = self.rewritten(kernel.body), {"original": None, "annotated": None}
+        return replace(kernel, body=body, results=self.renamed(kernel.results), **other_forms | changes)
 
     def rewritten(self, block: ir.Block) -> ir.Block:
         with self.into([]) as copy:

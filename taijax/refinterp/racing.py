@@ -10,12 +10,17 @@ from weakref import WeakKeyDictionary
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
+from taijax.ir import sparse
 from taijax.ir.analysis import accesses, effects, used_values
 from taijax.ir.liveness import live_parts
 from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
 from taijax.refinterp.mistakes import KINDS, Undefined, written
 from taijax.refinterp.packed import noted
 from taijax.refinterp.races import Access, Races
+from taijax.refinterp.structure import coarser
+from taijax.types.scalar import i32
+
+_ONE = ir.Const(i32, 1)
 
 
 class Race(Undefined):
@@ -114,6 +119,28 @@ class RaceFinder(Interpreter):
             position = position or self.located(place)
             self.note(self.statement, position, Interpreter.load(self, place, position), value)
         Interpreter.store(self, place, value, position)
+
+    def structural(self, s: sparse.Structural, index: Position) -> int | None:
+        found = super().structural(s, index)
+        if found is not None and s.op in ("length", "extend"):
+            self.note_length(s.node, index, found, found + (s.op == "extend"))
+        return found
+
+    def activate(self, field: sparse.Field, position: Position) -> None:
+        grid, lists = field.array.grid, [node for node in field.node.path() if node.kind == "dynamic"]
+        before = [self.structure.state(node, position, grid) for node in lists]
+        super().activate(field, position)
+        for node, old in zip(lists, before):
+            if node.state and (new := self.structure.state(node, position, grid)) != old:
+                self.note_length(node, coarser(position, grid, node.state.grid), old, new)
+
+    def note_length(self, node: sparse.Node, index: Position, old: int, new: int) -> None:
+        """A list's length is a counter that `length` reads, and that grows atomically."""
+        if self.loops and self.loops[0].parallel:
+            place, span = ir.Place(ir.Buffer("the length of list", i32, (0,) * len(index))), self.statement.span
+            s = ir.Load(i32, place, span=span) if old == new else ir.Atomic(i32, "add", place, _ONE, span=span)
+            if pair := self.races.note(s, (node, index), old, new):
+                self.survive(Race(self, index, 0, pair), self.statement)
 
     def note(self, s: ir.Access, position: Position, old: Components, new: Components) -> None:
         root, component = s.place.root, s.place.component

@@ -91,7 +91,7 @@ class Structure:
         """[sparse.append]"""
         assert node.state
         if (length := self.get(node.state, index)) >= node.capacity:
-            raise Undefined("mem.capacity", node.full, "give dynamic() a larger size, or test length() before append()")
+            raise Undefined("mem.capacity", node.full, "give dynamic() a larger size, or append less")
         self.activate(node, (*index[: node.axis], length, *index[node.axis :]))
         return length
 

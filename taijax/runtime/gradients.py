@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from taijax.errors import TaichiRuntimeError
+from taijax.ir import nodes as ir
+from taijax.ir.analysis import walk
+from taijax.ir.sparse import ActiveFor
 from taijax.jax_backend.derivatives.derivative import Derivative
 from taijax.jax_backend.derivatives.regions import Reader, Region, Regions
 from taijax.jax_backend.derivatives.usage import Usage
+from taijax.jax_backend.sparse import lowered
 from taijax.refinterp.interpreter import view
 from taijax.runtime import foreign
 from taijax.runtime.backend import Derivatives
-from taijax.runtime.launch import Call, Code
+from taijax.runtime.launch import Binding, Call, Code
 from taijax.runtime.memory import Memory
 
 Shapes = tuple[tuple[int, ...], ...]
@@ -127,6 +132,16 @@ def _overlap(first: Regions, second: Regions, call: Call) -> bool:
     return any(meet(a, b) for a in first.at(call.scalars, reader(call)) for b in others)
 
 
+def _listing(code: Code) -> Callable[[Call], object] | None:
+    """Brings up to date the lists of active blocks that a kernel goes through. Its adjoint only reads them."""
+    statements = walk(code.kernel.original.body if code.kernel.original else ())
+    if not (loops := [replace(s, body=[]) for s in statements if isinstance(s, ActiveFor)]):
+        return None
+    kernel = replace(lowered(ir.Kernel("list", (), (), [*loops], ())).kernel, original=None)
+    lister, positions = Code(kernel, code.backend), list(map(code.kernel.buffers.index, kernel.buffers))
+    return lambda call: Call(Binding(lister, [call.memories[k] for k in positions]), []).run()
+
+
 def pull_as_found(call: Call) -> None:
     active, shapes = active_positions(call, "grad"), call.shapes
     found = call.code.made(_AsFound, shapes, active)
@@ -135,5 +150,7 @@ def pull_as_found(call: Call) -> None:
     )
     if any(call.memories[k] in gradients.companions for k in found.needed):
         raise TaichiRuntimeError(f"the gradient of {call.code.kernel.name} depends on a .grad that it would change")
+    if listing := call.code.made(_listing):
+        listing(call)
     found.require_intact(call)
     gradients.pull(call, None)

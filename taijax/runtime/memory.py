@@ -32,6 +32,8 @@ class Memory:
     companions: dict[str, Memory] = field(default_factory=dict)
     """Those that hold its derivatives, whose roles are "grad" and "dual"."""
     is_companion: bool = False
+    is_derived: bool = False
+    """It only saves working something out from other memories, so an old copy is as good as they are."""
     lender: Any = None
     """The other library's own array."""
     origin: tuple[str, int] | None = None

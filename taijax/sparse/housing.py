@@ -111,6 +111,8 @@ class Housing:
         shape = math.prod(self.running.sparse_memories[flags.buffer].shape), len(flags.grid.axes)
         cells = self.buffer("cells", i32, shape, _FOR_LISTS)
         self.node.listing = Listing(cells, self.buffer("listed", i32, (), _FOR_LISTS))
+        for buffer in cells, self.node.listing.count:
+            self.running.sparse_memories[buffer].is_derived = True
         if flags.pool:
             self.pools.accounts[flags.pool].lists.append(cells)
 

@@ -27,7 +27,7 @@ class Capture:
         self.shared = memory.for_launch.tobytes() if isinstance(memory.for_launch, np.ndarray) else None
 
     def require_fresh(self) -> None:
-        if (memory := self.memory()) is None:
+        if (memory := self.memory()) is None or memory.is_derived:
             return
         is_shared = isinstance(memory.for_launch, np.ndarray)
         if memory.version != self.version or (is_shared and self.shared != memory.for_launch.tobytes()):

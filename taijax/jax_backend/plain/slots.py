@@ -14,6 +14,7 @@ from taijax.ir.analysis import accesses, blocks, effects, mentioned, used_values
 from taijax.ir.editing import Rewriter, only
 from taijax.ir.sparse import Bookkeeping
 from taijax.jax_backend.routines import Stack
+from taijax.types.scalar import u1
 
 Nest = tuple[ir.Statement, ...]
 """The statements around one, outermost first."""
@@ -92,12 +93,15 @@ class _Diverter(Rewriter):
     def __init__(self, draws: Sequence[ir.Access]) -> None:
         super().__init__()
         self.draws, self.counter = draws, ir.Var("slot", draws[0].place.type)
+        self.has_drawn = ir.Var("has_drawn", u1)
 
     def statement(self, s: ir.Statement) -> None:
         if isinstance(s, ir.Declare) and not isinstance(s.var, Stack):
             self.names[s.var] = replace(s.var)
         elif isinstance(s, ir.For):
             self.names.update((index, replace(index)) for index in s.indices)
+        elif s in self.draws:
+            self.store(self.has_drawn, True)
         self.copy(s, **({"place": ir.Place(self.counter)} if s in self.draws else {}))
 
 
@@ -105,13 +109,15 @@ def _rewritten(block: ir.Block, draws: Sequence[ir.Access], deciding: ir.Block) 
     out = _Diverter(draws)
     out.span, kind = draws[0].span, out.counter.type
     out.emit(ir.Declare, out.counter, out.zero(kind))
+    out.emit(ir.Declare, out.has_drawn, out.constant(False))
     done = effects(deciding)
     locals_ = [root for root in done.writes if root is not draws[0].place.root]
     out.names = {var: out.declare(var.name, out.load(var)) for var in locals_}
     with out.over(*[1] * done.jumps):  # For a `continue` to leave.
         out.statements(deciding)
     out.names = {}
-    with out.when(out.apply("ne", count := out.load(out.counter), out.zero(kind))):
+    with out.when(out.load(out.has_drawn)):
+        count = out.load(out.counter)
         out.store(out.counter, out.add(ir.Atomic(kind, "add", draws[0].place, count, span=draws[0].span)))
     out.statements(block)
     return out.block
