@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
@@ -38,6 +39,9 @@ def alias() -> None:
         inner = {name: x for name, x in sys.modules.items() if name.startswith(f"{package.__name__}.")}
         modules[f".{submodule}"] = package
         modules |= {f".{submodule}{name.removeprefix(package.__name__)}": x for name, x in inner.items()}
+    if "taichi" not in sys.modules and (real := find_spec("taichi")) and real.origin:  # Its examples import each other.
+        folder = os.path.join(os.path.dirname(real.origin), "examples")
+        sys.modules["taichi.examples"] = _module("taichi.examples", __path__=[folder])
     sys.modules.update({name + path: module for name in _NAMES for path, module in modules.items()})
     if _PATCHER not in sys.modules and not find_spec(_PATCHER):
         sys.modules[_PATCHER] = patcher
