@@ -10,7 +10,7 @@ from support import ENGINES, FORMS, patches, start
 import taijax as ti
 from taijax import cli
 from taijax.debugging import commands, debugger
-from taijax.runtime import program
+from taijax.runtime import pools, program
 
 os.environ.pop("TAIJAX_BACKEND", None)
 os.environ["TI_OFFLINE_CACHE"] = "0"
@@ -33,6 +33,12 @@ def _fresh_debugger(monkeypatch):
     fresh = debugger.Debugger()
     for module in debugger, commands:
         monkeypatch.setattr(module, "debugger", fresh)
+
+
+@pytest.fixture(autouse=True)
+def _tight_pools(monkeypatch):
+    """So that small launches are undone and run again, as large ones are."""
+    monkeypatch.setattr(pools, "MOST_SET_ASIDE", 0)
 
 
 @pytest.fixture

@@ -82,9 +82,7 @@ def test_expressions_have_the_kernels_types(session):
 
 
 def test_bad_commands_leave_the_launch_as_it_was(session):
-    typed = (
-        "p total; p x[9]; p 1 +; p k=1; b 3; b a b; up; clear 7; until x; other[0] = 1; z = 1; p ti.random(); c"
-    )
+    typed = "p total; p x[9]; p 1 +; p k=1; b 3; b a b; up; clear 7; until x; other[0] = 1; z = 1; p ti.random(); c"
     status, (_, *replies, end) = session(typed)
     assert all(reply.startswith("*** ") for reply in replies), replies
     assert status == 0 and end == "result 12.0 [0. 2. 4. 6.]"

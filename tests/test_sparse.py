@@ -44,7 +44,7 @@ def test_memory_follows_the_active_blocks(engine):
 
     assert scatter() == 40 * 64 * 1000 + 780
     assert (x[1601, 65535 - 977], x[5, 5], x.shape) == (1, 0, (65536, 65536))
-    assert scalars_held() < 65536**2 / 400
+    assert scalars_held() < 65536**2 / 100
 
 
 def test_a_pool_grows_and_a_launch_still_happens_once(engine, capsys):

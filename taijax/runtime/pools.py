@@ -25,6 +25,7 @@ from taijax.runtime.launch import Call, Code
 from taijax.runtime.program import Program
 from taijax.runtime.reshaping import backed_up, lengthen
 
+MOST_SET_ASIDE = 1 << 25  # scalars
 _SPECIAL_SLOTS = 2
 
 
@@ -102,16 +103,22 @@ class Pools:
             self.accounts[pool].promised = count
 
     def set_aside(self, demands: Mapping[Pool, float]) -> bool:
-        """Whether it could. For slots that may never be wanted, it does no more than double a pool."""
+        """Whether it could. There is a limit to what it allocates for slots that may never be wanted."""
         accounts = self.accounts
         if not all(self.fits(pool, accounts[pool].promised + slots) for pool, slots in demands.items()):
             self.note_counts({pool: self.count(pool) for pool in demands})
             short = {x: slots for x, slots in demands.items() if not self.fits(x, accounts[x].promised + slots)}
-            if any(slots > self.capacity(pool) for pool, slots in short.items()):
+            if any(slots > self.affordable(pool) for pool, slots in short.items()):
                 return False
             self.make_room(short)
         self.note_counts({pool: accounts[pool].promised + slots for pool, slots in demands.items()})
         return True
+
+    def affordable(self, pool: Pool) -> int:
+        page = sum(
+            math.prod(x.shape[1:]) * x.element.size for x in map(self.memories.__getitem__, self.accounts[pool].pages)
+        )
+        return max(self.capacity(pool), MOST_SET_ASIDE // page)
 
     def fits(self, pool: Pool, slots: float) -> bool:
         return self.capacity(pool) >= min(slots, pool.table.grid.size)

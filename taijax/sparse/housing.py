@@ -74,8 +74,7 @@ class Housing:
     def table(self, name: str, element: Type, grid: Grid, most: int) -> Array:
         """If it has more than `most` cells it gets small pages, since few of its entries may be near one another."""
         if grid.size > most and grid not in self.table_pools:
-            slots = (FIRST_POOL_SCALARS >> _HALVINGS) // (1 if self.node.kind == "dynamic" else 4)
-            self.table_pools[grid] = self.pool(_small_pages(grid), slots, None)
+            self.table_pools[grid] = self.pool(_small_pages(grid), FIRST_POOL_SCALARS >> _HALVINGS, None)
         return self.array(name, element, grid, self.table_pools.get(grid))
 
     @property
