@@ -33,6 +33,7 @@ class Snippet:
     def __init__(self, text: str, frame: Frame, may_assign: bool = False) -> None:
         source = copy.copy(frame.source)
         source.file, source.lines, source.name = "<prompt>", [text], "the prompt"
+        statements: list[ast.stmt]
         try:
             statements = ast.parse(text).body if may_assign else [ast.Expr(ast.parse(text, mode="eval").body)]
         except SyntaxError as error:

@@ -101,8 +101,11 @@ class Rewriter(Writer):
         self.names: dict[Any, Any] = {}
 
     def kernel(self, kernel: ir.Kernel, **changes: Any) -> ir.Kernel:
-        body, other_forms = self.rewritten(kernel.body), {"original": None, "annotated": None}
-        return replace(kernel, body=body, results=self.renamed(kernel.results), **other_forms | changes)
+        """The kernel's other forms do not follow, so they are dropped."""
+        body = self.rewritten(kernel.body)
+        return replace(
+            kernel, body=body, results=self.renamed(kernel.results), original=None, annotated=None, **changes
+        )
 
     def rewritten(self, block: ir.Block) -> ir.Block:
         with self.into([]) as copy:
