@@ -127,14 +127,3 @@ def test_exact_results_stay_exact(rng):
 def test_log_of_f64(rng):
     near_one = 1 + rng.normal(size=COUNT) * 1e-9
     check_unary("log", np.linspace(0, 4, COUNT), near_one, anything(rng, np.float64), dtype=np.float64)
-
-
-def test_a_sine_that_is_magnified_into_a_hash_is_the_nearest_float(rng):
-    @ti.kernel
-    def magnified(x: ti.types.ndarray(), out: ti.types.ndarray()):
-        for i in x:
-            out[i] = ti.sin(x[i]) * 65536
-
-    x, out = rng.uniform(-5000, 5000, 4096).astype(np.float32), np.zeros(4096, np.float32)
-    magnified(x, out)
-    assert (out == np.sin(x.astype(np.float64)).astype(np.float32) * 65536).all()

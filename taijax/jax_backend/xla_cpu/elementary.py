@@ -84,7 +84,7 @@ def _pieces(exponent: int) -> list[float]:
     return [float(pieces[0]), *(float(4 * piece) for piece in (*pieces[1:], rest))]
 
 
-def _reduced(x: Array, dtype: type = np.float32) -> tuple[Array, Array]:
+def _reduced(x: Array) -> tuple[Array, Array]:
     """`abs(x)` as a count of quarter turns, right in its last two bits, and an angle of up to about half of one.
 
     All products but the last are exact, so the whole turns cancel without error however large `x` is.
@@ -96,7 +96,7 @@ def _reduced(x: Array, dtype: type = np.float32) -> tuple[Array, Array]:
     high += (turns - _nearest(turns)) * 4
     count = _nearest(high + middle)
     angle = (high - count + middle + low) * (math.pi / 2)
-    return _bits(count + _WHOLE).astype(np.int32), angle.astype(dtype)
+    return _bits(count + _WHOLE).astype(np.int32), angle.astype(np.float32)
 
 
 def _cosine_tail(square: Array) -> Array:
@@ -105,18 +105,17 @@ def _cosine_tail(square: Array) -> Array:
 
 def _sine(quarters: Array, angle: Array) -> Array:
     square = angle * angle
-    degree = 2 if angle.dtype == np.float32 else 4
-    sine = _odd(np.sin, angle, square, _WIDEST_SQUARE, degree)
-    cosine = 1 + square * _polynomial(square, _fit(_cosine_tail, 0, _WIDEST_SQUARE, degree + 1))
-    return _flipped(_where(quarters & 1 == 0, sine.astype(np.float32), cosine.astype(np.float32)), quarters << 30)
+    sine = _odd(np.sin, angle, square, _WIDEST_SQUARE, 2)
+    cosine = 1 + square * _polynomial(square, _fit(_cosine_tail, 0, _WIDEST_SQUARE, 3))
+    return _flipped(_where(quarters & 1 == 0, sine, cosine), quarters << 30)
 
 
-def sin(x: Array, working: type = np.float32) -> Array:
-    return _flipped(_sine(*_reduced(x, working)), _bits(x))
+def sin(x: Array) -> Array:
+    return _flipped(_sine(*_reduced(x)), _bits(x))
 
 
-def cos(x: Array, working: type = np.float32) -> Array:
-    quarters, angle = _reduced(x, working)
+def cos(x: Array) -> Array:
+    quarters, angle = _reduced(x)
     return _sine(quarters + 1, angle)
 
 
@@ -213,6 +212,3 @@ FUNCTIONS: dict[tuple[str, str], Callable[..., Array]] = {
 
 PLAIN_EXPONENTS = (-1, 0.5, 1, 2)
 """The constants for which the compilers turn `pow` into something cheaper still."""
-
-ROUNDED_ONCE = {(f.__name__, "float32"): jax.jit(functools.partial(f, working=np.float64)) for f in (sin, cos)}
-"""Slower, but nearly always the nearest f32, as libm's are."""

@@ -15,8 +15,6 @@ from taijax.jax_backend.xla_cpu import faster, fences, tags
 from taijax.jax_backend.xla_cpu.graph import FENCE, Graph, Slot, Step
 from taijax.jax_backend.xla_cpu.splitting import PIECES, cut, split_long_stages
 
-_MAGNIFYING = 1000
-
 
 def tuned(closed_jaxpr: Any, is_repeatable: bool, is_compact: bool = False) -> Callable[..., list[Array]]:
     """The same function of flat arguments, in the form that XLA:CPU runs fastest. It runs nowhere else.
@@ -25,7 +23,6 @@ def tuned(closed_jaxpr: Any, is_repeatable: bool, is_compact: bool = False) -> C
     loops is native too, and so runs on one thread.
     """
     graph = Graph(closed_jaxpr)
-    _note_magnified(graph)
     _add_fences(graph)
     (cut if is_compact else split_long_stages)(graph)
     if is_repeatable:
@@ -38,16 +35,6 @@ def tuned_anywhere(closed_jaxpr: Any) -> Callable[..., list[Array]]:
     function = tuned(closed_jaxpr, is_repeatable=True)  # Any of them may be differentiated.
     # XLA evaluates a fence of constants, but not a barrier, and does no more of that once it has removed barriers.
     return lambda *arrays: function(*tags.fence(lax.optimization_barrier(np.uint32(0))), *arrays)
-
-
-def _note_magnified(graph: Graph) -> None:
-    products = (step.inputs for step in graph.steps if step.name == "mul")
-    large = (pair for pair in products if any(x.is_literal and abs(x.constant or 0) >= _MAGNIFYING for x in pair))
-    magnified = {slot.memory for pair in large for slot in pair}
-    for step in graph.steps:
-        step.is_magnified = not magnified.isdisjoint(step.outputs)
-        for body in step.bodies:
-            _note_magnified(body)
 
 
 def _add_fences(graph: Graph) -> None:

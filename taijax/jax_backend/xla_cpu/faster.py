@@ -45,8 +45,7 @@ def replacement(step: Step) -> Callable[..., Array] | None:
     name, first = step.name, step.inputs[0].aval
     if name == "pow" and step.inputs[1].is_literal and step.inputs[1].constant in elementary.PLAIN_EXPONENTS:
         return None
-    key = name, first.dtype.name
-    if function := (step.is_magnified and elementary.ROUNDED_ONCE.get(key)) or elementary.FUNCTIONS.get(key):
+    if function := elementary.FUNCTIONS.get((name, first.dtype.name)):
         return lambda *operands: function(*jnp.broadcast_arrays(*operands))
     if name in ("div", "rem") and first.dtype == np.int32 and not step.inputs[1].is_literal:
         return _quotient if name == "div" else lambda x, y: x - y * _quotient(x, y)

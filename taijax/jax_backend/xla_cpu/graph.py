@@ -38,8 +38,6 @@ class Step:
     bodies: list[Graph] = field(default_factory=list)
     """A stage's body, or a loop's test and body."""
     is_disguised: bool = False
-    is_magnified: bool = False
-    """Its result is multiplied by a large number, as in the hash `fract(sin(x) * 43758.5)`, so its last digits show."""
 
     def overwrites(self) -> list[int]:
         """The positions of the inputs that should be updated in place."""
