@@ -65,6 +65,11 @@ def _deciding(
             sources.setdefault(loop, []).append(s)
         elif isinstance(s, ir.Declare | ir.Store | ir.Atomic):
             sources.setdefault(s.var if isinstance(s, ir.Declare) else s.place.root, []).append(s)
+    order = {s: position for position, s in enumerate(nests)}
+
+    def may_precede(write: ir.Statement, s: ir.Statement) -> bool:
+        return order[write] < order[s] or any(isinstance(x, ir.For | ir.While) and x in nests[s] for x in nests[write])
+
     needed: set[ir.Statement] = set()
     pending: list[ir.Statement] = [*draws, *sources[None]]
     while pending:
@@ -77,7 +82,8 @@ def _deciding(
                 return None
             pending += [*nests[s], *sources.get(s, ())]
             for name in names:
-                pending += [name] if isinstance(name, ir.Statement) and name in nests else sources.get(name, ())
+                pending += [name] if isinstance(name, ir.Statement) and name in nests else []
+                pending += [write for write in sources.get(name, ()) if may_precede(write, s)]
     return needed
 
 
