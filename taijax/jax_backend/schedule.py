@@ -102,10 +102,12 @@ class Planner:
             return True
         if is_uniform:
             return done.weight > _WORTH_A_UNIFORM_BRANCH
-        turns = sum(
-            isinstance(s, ir.Atomic) and s in self.used and isinstance(s.place.root, ir.Buffer) for s in walk(block)
-        )
-        return tile.is_staged and (done.weight > _WORTH_A_VOTE or turns > 1)
+        return tile.is_staged and (done.weight > _WORTH_A_VOTE or self._turns(block) > 1)
+
+    def _turns(self, block: ir.Block) -> int:
+        """How many times lanes must queue for the result of an atomic."""
+        atomics = (s for s in accesses(block) if isinstance(s, ir.Atomic))
+        return sum(s in self.used and isinstance(s.place.root, ir.Buffer) for s in atomics)
 
     def trims(self, iterations: int) -> bool:
         """Whether to look for idle edges. Cutting them from a small box saves less than it costs in whole rows."""

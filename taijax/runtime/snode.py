@@ -19,11 +19,6 @@ def axes(*numbers: int) -> list[int]:
     return list(numbers)
 
 
-def _later(module: str) -> Any:
-    """One that builds on fields, which build on this one."""
-    return importlib.import_module(module)
-
-
 class SNode(Box):
     def __init__(self, parent: SNode | None = None, extents: dict[int, int] | None = None) -> None:
         self._parent, self._extents = parent, extents or {}
@@ -79,7 +74,8 @@ class SNode(Box):
     def _sparse_child(self, kind: str, axes: Sequence[int], dimensions: Any) -> SNode:
         self._require_open()
         extents = self._extents | self._split(axes, dimensions)
-        child: SNode = _later("taijax.sparse.snode").SparseSNode(self, extents, kind)
+        sparse = importlib.import_module("taijax.sparse.snode")  # It builds on this module.
+        child: SNode = sparse.SparseSNode(self, extents, kind)
         return child
 
     def _split(self, axes: Sequence[int], dimensions: Any) -> dict[int, int]:
@@ -94,7 +90,8 @@ class SNode(Box):
     @user_facing
     def quant_array(self, axes: Sequence[int], dimensions: Any, max_num_bits: int) -> Any:
         """Like `dense`, but the new cells hold quantised elements, and share a word."""
-        return _later("taijax.runtime.quant.packing").QuantArray(self, axes, dimensions, max_num_bits)
+        packing = importlib.import_module("taijax.runtime.quant.packing")  # It builds on this module.
+        return packing.QuantArray(self, axes, dimensions, max_num_bits)
 
     @user_facing
     def place(self, *fields: Any, offset: Any = None) -> SNode:
