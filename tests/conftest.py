@@ -13,6 +13,7 @@ from taijax.debugging import commands, debugger
 from taijax.runtime import pools, program
 
 os.environ.pop("TAIJAX_BACKEND", None)
+os.environ.pop("TAIJAX_DEVICES", None)
 os.environ["TI_OFFLINE_CACHE"] = "0"
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

@@ -10,7 +10,6 @@ import taijax as ti
 from taijax.jax_backend import host, schedule, sharing, xla_backend
 from taijax.jax_backend.host import team
 from taijax.jax_backend.xla_cpu import splitting
-from taijax.runtime import program
 from taijax.sparse import housing
 
 ENGINES = ["ref", "numpy", "jax"]
@@ -31,10 +30,7 @@ def start(form, **options):
         patches.enter_context(mock.patch.object(host, "WORTH_BORROWING", 1))
         ti.init(backend=backend, **{"cpu_max_num_threads": 3, **options})
     elif forced == "accelerator":
-        with mock.patch.object(
-            program, "_xla_backend", lambda *args, is_cpu, make=program._xla_backend: make(*args, False)
-        ):
-            ti.init(backend=backend, **options)
+        ti.init(backend=backend, **{"devices": 1, **options})
     else:
         ti.init(backend=backend, **{"schedule": forced or None, **options})
 

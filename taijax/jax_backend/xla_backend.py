@@ -28,13 +28,6 @@ _SHAPES_BEFORE_PADDING = 3
 _SHAPE = operator.attrgetter("shape")
 
 
-def find_device(platform: str) -> Any | None:
-    try:
-        return jax.devices(platform)[0]
-    except RuntimeError:
-        return None
-
-
 class Loan(Protocol):
     """A storage that stands for a NumPy argument during one launch."""
 

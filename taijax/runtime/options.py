@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import numbers
 import os
 import pkgutil
 from collections.abc import Mapping
@@ -38,13 +39,14 @@ _IGNORED = """
 
 
 class Arch(Enum):
-    """Taichi's names for devices. JAX has one name for all GPUs."""
+    """Taichi's names for devices."""
 
     x64, arm64, cuda, amdgpu, vulkan, metal, opengl, gles, dx11, dx12, tpu = range(11)
 
     @property
     def platform(self) -> str:
-        return "cpu" if self in (Arch.x64, Arch.arm64) else "tpu" if self is Arch.tpu else "gpu"
+        """JAX's name. A graphics API stands for any GPU."""
+        return {"x64": "cpu", "arm64": "cpu", "cuda": "cuda", "amdgpu": "rocm", "tpu": "tpu"}.get(self.name, "gpu")
 
 
 class Extension(Enum):
@@ -79,6 +81,7 @@ class Config:
     log_level: str = "info"
     recursion_limit: int = DEFAULT_RECURSION_LIMIT
     schedule: Schedule | None = None
+    devices: int | str | tuple[Any, ...] | None = None
     cpu_max_num_threads: int = field(default_factory=_usable_cores)
     kernel_profiler: bool = False
     offline_cache: bool = True
@@ -120,6 +123,8 @@ def _from_environment() -> dict[str, Any]:
                 found[option] = text
             else:
                 found[option] = _whole(variable, int(text) if text.isdecimal() else text)
+    if text := os.environ.get("TAIJAX_DEVICES"):
+        found["devices"] = _devices("TAIJAX_DEVICES", int(text) if text.isdecimal() else text)
     return found
 
 
@@ -160,6 +165,16 @@ def _whole(option: str, value: Any, allowed: range = range(i64.lowest, u64.highe
     return int(value)
 
 
+def _devices(option: str, value: Any) -> int | str | tuple[Any, ...] | None:
+    if value is None or (isinstance(value, str) and value == "all"):
+        return value
+    if isinstance(value, list | tuple) and value and all(hasattr(device, "process_index") for device in value):
+        return tuple(value)
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0:
+        return int(value)
+    raise TaichiValueError(f'{option} must be a positive count, "all" or a list of JAX devices, not {value!r}')
+
+
 def configure(arguments: Mapping[str, Any]) -> tuple[Config, list[Arch]]:
     """The options, and the arches to try. An argument beats the environment, except for `arch` and `backend`."""
     environment = _from_environment()
@@ -184,6 +199,7 @@ def configure(arguments: Mapping[str, Any]) -> tuple[Config, list[Arch]]:
         log_level=one_of("log_level", str(chosen["log_level"]).lower(), LOG_LEVELS),
         recursion_limit=_whole("recursion_limit", chosen["recursion_limit"], range(1, HIGHEST_RECURSION_LIMIT + 1)),
         schedule=schedule and Schedule(schedule),
+        devices=_devices("devices", chosen["devices"]),
         cpu_max_num_threads=_whole("cpu_max_num_threads", chosen["cpu_max_num_threads"], _POSITIVE),
         kernel_profiler=bool(chosen["kernel_profiler"]),
         offline_cache=bool(chosen["offline_cache"]),

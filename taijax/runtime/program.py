@@ -30,6 +30,8 @@ from taijax.types.scalar import ScalarType, defaults, f32, i32, u32
 observers: list[Observer] = []
 """Of each program that starts from now on."""
 
+_INSTALLS = {"gpu": "taijax[cuda]", "cuda": "taijax[cuda]", "rocm": "its ROCm plugin", "tpu": "taijax[tpu]"}
+
 
 class Program(Maker):
     def __init__(self, config: Config, backend: Backend) -> None:
@@ -55,7 +57,7 @@ class Program(Maker):
         """The program's own backend if that is JAX, or else one on the CPU."""
         if self.config.backend == "jax":
             return self.backend
-        return _make_backend(replace(self.config, backend="jax"), _xla().find_device("cpu"))
+        return _make_backend(replace(self.config, backend="jax", arch=Arch.x64, devices=None))
 
     def memory_of(self, buffer: ir.Buffer) -> Memory:
         return self.sparse_memories.get(buffer) or self.fields[buffer].memory
@@ -104,58 +106,71 @@ def init(
     """Start a new program. The fields of the one before can no longer be used.
 
     Beside Taichi's options there are `backend`, which is "jax", "numpy", "ref" or one that is plugged in;
-    `recursion_limit`, for `real_func`s; and `schedule`, which forces "whole", "tiles" or "lane" on every parallel loop.
+    `recursion_limit`, for `real_func`s; `schedule`, which forces "whole", "tiles" or "lane" on every parallel loop;
+    and `devices`, a count, "all" or a list of JAX devices, which keeps fields on those and runs as on an accelerator.
     """
     global _current
     config, arches = configure({"arch": arch, "default_fp": default_fp, "default_ip": default_ip, **options})
     notices.set_logging_level(config.log_level)
-    found, device = _find_arch(arches, config.backend, enable_fallback)
+    if config.backend == "jax" and isinstance(config.devices, int):
+        _hardware().provide_host_devices(config.devices)  # Looking for an arch starts JAX.
+    config = replace(config, arch=_find_arch(arches, config, enable_fallback))
+    backend = _make_backend(config)
     reset()
-    config = replace(config, arch=found)
-    _current = Program(config, _make_backend(config, device))
+    _current = Program(config, backend)
     defaults.real, defaults.integer = config.default_fp, config.default_ip
 
 
-def _find_arch(wanted: list[Arch], backend: str, enable_fallback: bool) -> tuple[Arch, Any]:
-    """The first arch that is present, with its JAX device."""
+def _find_arch(wanted: list[Arch], config: Config, enable_fallback: bool) -> Arch:
+    """The first that is present, or else that of the devices which are named."""
+    if config.backend == "jax" and isinstance(config.devices, tuple):
+        return _arch_of(config.devices[0], [*wanted, *Arch])
     for arch in wanted:
-        if backend == "jax":
-            if device := _xla().find_device(arch.platform):
-                return arch, device
-        elif arch.platform == "cpu" or backend not in BACKENDS:
-            return arch, None
-    missing = f"the {backend} backend finds no {wanted[0].platform.upper()}"
-    if not enable_fallback or wanted[0].platform == "cpu":
+        if config.backend == "jax":
+            if present := _hardware().present(arch.platform):
+                return _arch_of(present[0], wanted)
+        elif arch.platform == "cpu" or config.backend not in BACKENDS:
+            return arch
+    platform = wanted[0].platform
+    missing = f"the {config.backend} backend finds no {platform.upper() if platform in ('cpu', 'tpu') else 'GPU'}"
+    if config.backend == "jax" and platform in _INSTALLS:
+        missing += f" (JAX needs {_INSTALLS[platform]} for one)"
+    if not enable_fallback or platform == "cpu":
         raise TaichiRuntimeError(missing)
     notices.warn(f"{missing}; running on the CPU")
-    return _find_arch([Arch.x64], backend, enable_fallback)
+    return _find_arch([Arch.x64], config, enable_fallback)
 
 
-def _make_backend(config: Config, device: Any) -> Backend:
+def _arch_of(device: Any, arches: list[Arch]) -> Arch:
+    """One that names the device's maker comes before one that stands for any GPU."""
+    for arch in sorted(arches, key=lambda arch: arch.platform == "gpu"):
+        if device in _hardware().present(arch.platform):
+            return arch
+    raise TaichiRuntimeError(f"{device} is not a CPU, a GPU or a TPU")
+
+
+def _make_backend(config: Config) -> Backend:
     if config.backend not in BACKENDS:
         return cast(Backend, backend_factory(config.backend)(config))
     if config.backend == "ref":
         return ReferenceBackend()
     if config.backend == "numpy":
         return NumpyBackend(config.debug, config.schedule)
-    return _xla_backend(config, device, is_cpu=device.platform == "cpu")
-
-
-def _xla_backend(config: Config, device: Any, is_cpu: bool) -> Backend:
     options = config.debug, config.fast_math, config.schedule
     backend: Any
-    if is_cpu:
+    if config.arch.platform == "cpu" and config.devices is None:
         host = import_with_jax("taijax.jax_backend.host")
         folder, size = config.offline_cache_file_path, config.offline_cache_max_size_of_files
         cache = host.DiskCache(folder, size) if config.offline_cache else None
         backend = host.HostBackend(*options, config.cpu_max_num_threads, cache)
     else:
-        backend = import_with_jax("taijax.jax_backend.device").DeviceBackend(device, *options)
+        devices = _hardware().choose(config.arch.platform, config.devices or 1)
+        backend = import_with_jax("taijax.jax_backend.device").DeviceBackend(devices[0], *options)
     return cast(Backend, backend)
 
 
-def _xla() -> ModuleType:
-    return import_with_jax("taijax.jax_backend.xla_backend")
+def _hardware() -> ModuleType:
+    return import_with_jax("taijax.jax_backend.hardware")
 
 
 def import_with_jax(name: str) -> ModuleType:
