@@ -76,4 +76,7 @@ class JaxEngine(Engine):
 
         # Without the barrier XLA merges these bitcasts with earlier ones, wrongly.
         flat = lax.optimization_barrier([jnp.ravel(array) for array in arrays])
-        jax.debug.callback(receive, *(array.view(np.uint8) for array in flat), ordered=True)
+        self.call_host(receive, *(array.view(np.uint8) for array in flat))
+
+    def call_host(self, listener: Callable[..., None], *arrays: Array) -> None:
+        jax.debug.callback(listener, *arrays, ordered=True)

@@ -33,6 +33,11 @@ class Ramp(NamedTuple):
     first: Lanes
     strides: tuple[int, ...]
 
+    @property
+    def unit_axis(self) -> int | None:
+        """The one axis that it follows, if it does so step for step."""
+        return self.strides.index(1) if [stride for stride in self.strides if stride] == [1] else None
+
 
 class Cases(NamedTuple):
     """A value that in each lane is one of a few ramps or uniform values, as a clamped or a wrapped index is."""

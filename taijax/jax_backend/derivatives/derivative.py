@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Container
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import blocks, walk
@@ -54,6 +55,8 @@ class Derivative:
         self._needed = [s for s in self._loads if s in self._kept]
         self._logs = hazards.logs(self._needed if is_logged else ())
         self.logs = {log.buffer: log.box.sizes for logs in self._logs.values() for log in logs}
+        self.logged = {log.buffer: cast(ir.Buffer, log.box.root) for logs in self._logs.values() for log in logs}
+        """What each log has a box of."""
         self.shapes.update(self.logs)
 
     @cached_property
