@@ -56,8 +56,8 @@ class Address:
         tile = self.tile
         if all(at.is_uniform for at in self.coordinates):
             return self.run_from(self.flat, ())
-        if not (tile.is_staged or self.margin or self.lead) and (box := self._box()):
-            return box
+        if not (tile.is_staged or self.margin or self.lead) and (box := self.box()):
+            return Window(self.shape, *box)
         if self.flat.ramp and self.flat.ramp.strides == tile.strides:
             return self.run_from(self.flat.ramp.first, tile.shape)
         return None
@@ -115,15 +115,15 @@ class Address:
         is_affine = all(at.ramp or at.is_uniform for at in self.coordinates)
         return is_affine and all(stays.known == 1 for stays in self.stays_in_its_rows())
 
-    def _box(self) -> Window | None:
-        """Each coordinate is uniform or follows its own axis of the tile, and the axes keep their order."""
+    def box(self) -> tuple[list[Lanes], list[int], tuple[int, ...]] | None:
+        """A window's starts, sizes and lanes, if each coordinate is uniform or follows the next axis of the tile."""
         starts, sizes, axes = [], [], []
         for at in self.coordinates:
             if at.is_uniform:
                 starts.append(at)
                 sizes.append(1)
-            elif at.ramp and [stride for stride in at.ramp.strides if stride] == [1]:
-                axes.append(at.ramp.strides.index(1))
+            elif at.ramp and at.ramp.unit_axis is not None:
+                axes.append(at.ramp.unit_axis)
                 starts.append(at.ramp.first)
                 sizes.append(self.tile.sizes[axes[-1]])
             else:
@@ -131,7 +131,7 @@ class Address:
         if axes != sorted(set(axes)):
             return None
         lanes = tuple(size if axis in axes else 1 for axis, size in enumerate(self.tile.sizes))
-        return Window(self.shape, starts, sizes, lanes)
+        return starts, sizes, lanes
 
 
 class Window:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from taijax.jax_backend.xla_backend import XlaBackend
 
 
+def vectoriser_for(planner: Planner, reports: Reports, debug: bool) -> Vectoriser:
+    return Vectoriser(CpuEngine() if planner.target.stages else JaxEngine(), planner, reports, debug)
+
+
 def trace_launch(
     kernel: ir.Kernel,
     planner: Planner,
@@ -38,10 +42,10 @@ def trace_launch(
     layouts: Sequence[Layout],
     planes: Sequence[Sequence[Array]],
     arguments: Sequence[Array],
+    vectoriser: Callable[[Planner, Reports, bool], Vectoriser] = vectoriser_for,
 ) -> Outcome:
-    engine = CpuEngine() if planner.target.stages else JaxEngine()
     with jax.check_tracer_leaks(False):  # It holds on to the values of loops that have ended, but never uses them.
-        return Vectoriser(engine, planner, reports, debug and kernel.is_checked).run(kernel, layouts, planes, arguments)
+        return vectoriser(planner, reports, debug and kernel.is_checked).run(kernel, layouts, planes, arguments)
 
 
 def slot(shape: tuple[int, ...], dtype: Any, device: Any = None) -> jax.ShapeDtypeStruct:
@@ -64,7 +68,7 @@ class Executable:
         self.plan = backend.plan(kernel, layouts)
         self.kernel, self.scratch = self.plan.kernel, backend.scratch(self.plan)
         self.layouts = [*layouts, *(storage.layout for storage in self.scratch)]
-        self.planner = Planner(self.kernel, backend.target)
+        self.planner = backend.planner(self.kernel, self.layouts, backend.target)
         effects = self.planner.effects(self.kernel.body)
         self.talks, self.weight = effects.talks, effects.weight
         self.written = [k for k, buffer in enumerate(kernel.buffers) if buffer in effects.writes]
@@ -75,8 +79,8 @@ class Executable:
     def pure(self, planes: Sequence[Sequence[Array]], arguments: Sequence[Array]) -> Outcome:
         """The launch, which gives the planes that it writes. One that it does not take is all zeros."""
         planes = [some or [jnp.zeros(x.shape, x.dtype) for x in slots(y)] for some, y in zip(planes, self.layouts)]
-        debug = self.backend.debug
-        outcome = trace_launch(self.kernel, self.planner, self.reports, debug, self.layouts, planes, arguments)
+        debug, walker = self.backend.debug, self.backend.vectoriser
+        outcome = trace_launch(self.kernel, self.planner, self.reports, debug, self.layouts, planes, arguments, walker)
         return outcome._replace(planes=[outcome.planes[k] for k in self.written])
 
     @cached_property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,16 @@ def with_margins(scalars: int, margin: int) -> int:
     return scalars + 2 * margin + 1 if margin else scalars
 
 
+class Partition(NamedTuple):
+    """Along one axis, each device of a JAX mesh has an equal block of *rows*."""
+
+    axis: int
+    mesh: Any
+
+    def rows(self, extent: int) -> int:
+        return -(-extent // int(self.mesh.size))
+
+
 @dataclass(frozen=True)
 class Layout:
     """Each component of the element has an array of its own, called a plane, so that a tile reads it
@@ -41,6 +51,8 @@ class Layout:
     is_borrowed: bool = False
     """The plane is flat, and has a cache line of other people's memory, which must never be written. How much of that
     comes first is an argument of the launch."""
+    partition: Partition | None = None
+    """The plane is split among devices, and ends with the rows of *filler* that make their blocks equal."""
 
     def __hash__(self) -> int:
         return hash(self.shape)  # Each allocation needs one.
@@ -57,6 +69,11 @@ class Layout:
         if not self.shape:
             return self
         return replace(self, shape=(1 << self.shape[0].bit_length(), *self.shape[1:]), is_padded=True)
+
+    def batched(self, size: int) -> Layout:
+        """With a new first axis."""
+        partition = self.partition and self.partition._replace(axis=self.partition.axis + 1)
+        return replace(self, shape=(size, *self.shape), partition=partition)
 
     def cushioned(self) -> Layout:
         scalars = math.prod(self.plane_shape)
@@ -76,7 +93,17 @@ class Layout:
 
     @property
     def array_shape(self) -> tuple[int, ...]:
+        if self.partition:
+            axis, shape = self.partition.axis, self.plane_shape
+            return (*shape[:axis], self.partition.rows(shape[axis]) * self.partition.mesh.size, *shape[axis + 1 :])
         return (self.length,) if self.margin or self.is_borrowed else self.plane_shape
+
+    def with_filler(self, plane: Array) -> Array:
+        widths = [(0, wanted - extent) for wanted, extent in zip(self.array_shape, self.plane_shape)]
+        return plane if self.array_shape == self.plane_shape else namespace(plane).pad(plane, widths)
+
+    def without_filler(self, plane: Array) -> Array:
+        return plane if self.array_shape == self.plane_shape else plane[tuple(map(slice, self.plane_shape))]
 
     @property
     def size(self) -> int:

@@ -59,6 +59,10 @@ class Memory:
         self.layouts[root] = layout
         self.planes.update(((root, k), plane.reshape(-1)) for k, plane in enumerate(planes))
 
+    def engine_for(self, root: ir.Root) -> Engine:
+        """The one that can gather from its planes and scatter to them."""
+        return self.engine
+
     def planes_of(self, root: ir.Root) -> list[Array]:
         return [self.plane((root, k)) for k in range(self.layouts[root].plane_count)]
 
@@ -97,7 +101,7 @@ class Memory:
         key, address = self._scalar(root, element, component)
         if address.inside.known == 0 or 0 in address.shape:
             return constant(0, dtype)
-        engine, plane = self.engine, self.plane(key)
+        engine, plane = self.engine_for(root), self.plane(key)
 
         def read(window: Window) -> Lanes:
             return Lanes(window.to_lanes(engine, window.read_inner(engine, plane)), dtype)
@@ -181,7 +185,7 @@ class Memory:
                 self.flush()
             self.pending.append(update)
             return constant(0, dtype)
-        self.planes[key], old = self.engine.exchange(self.plane(key), update)
+        self.planes[key], old = self.engine_for(key[0]).exchange(self.plane(key), update)
         return Lanes(old.reshape(tile.shape), dtype)
 
     def _spare(self, address: Address) -> Lanes:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import jax
@@ -16,16 +17,18 @@ from taijax.errors import Span, TaichiRuntimeError
 from taijax.ir import nodes as ir
 from taijax.ir.library import filler
 from taijax.jax_backend.derivatives.launching import Differentiating
-from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.executable import Executable, vectoriser_for
 from taijax.jax_backend.launch_queue import FIRST, LaunchQueue
 from taijax.jax_backend.layout import Layout
+from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.program import END, Program, Wiring
-from taijax.jax_backend.schedule import Target
+from taijax.jax_backend.reports import Reports
+from taijax.jax_backend.schedule import Planner, Target
 from taijax.jax_backend.sharing import Plan
+from taijax.jax_backend.vectoriser import Vectoriser
 from taijax.types.compound import Type
 
 _SHAPES_BEFORE_PADDING = 3
-_SHAPE = operator.attrgetter("shape")
 
 
 class Loan(Protocol):
@@ -41,6 +44,8 @@ class XlaBackend(Differentiating, ABC):
     is_accelerator: bool
     traced_target: Target
     """For launches inside a caller's trace."""
+    signature: Callable[[Any], Hashable] = staticmethod(operator.attrgetter("shape"))
+    """Of a storage or an array: all that an executable depends on."""
 
     def __init__(self, target: Target, debug: bool, fast_math: bool) -> None:
         self.target, self.debug, self.fast_math = target, debug, fast_math
@@ -68,13 +73,47 @@ class XlaBackend(Differentiating, ABC):
     @abstractmethod
     def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program: ...
 
+    def prepared(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> ir.Kernel:
+        return prepared(kernel, layouts)
+
+    def planner(self, kernel: ir.Kernel, layouts: Sequence[Layout], target: Target) -> Planner:
+        return Planner(kernel, target)
+
+    def vectoriser(self, planner: Planner, reports: Reports, debug: bool) -> Vectoriser:
+        return vectoriser_for(planner, reports, debug)
+
+    def on_every_device(self, action: Callable[..., None], *arrays: Any) -> None:
+        """Trace an action on whole arrays for each of its devices to take."""
+        action(*arrays)
+
+    @cached_property
+    def claim(self) -> Any:
+        """A jaxpr that names its devices, as a parameter for a primitive that will be lowered to code for them.
+
+        `jit` chooses a program's devices before it lowers anything, but looks into such parameters.
+        """
+        return jax.make_jaxpr(lambda: self.on_every_device(lambda: None))().jaxpr
+
+    def pace(self, outputs: Sequence[Any]) -> None:
+        """Wait for a launch that has been sent off, if the next may not overlap it."""
+
     def program(self, members: tuple[Executable, ...], wiring: Wiring) -> Program:
         key = *map(id, members), wiring  # The program keeps its members alive.
         return self._programs.get(key) or self._programs.setdefault(key, self.new_program(members, wiring))
 
     def allocate(self, shape: tuple[int, ...], element: Type) -> Any:
+        return self.allocate_as(Layout.for_field(shape, element))
+
+    def allocate_as(self, plain: Layout) -> Any:
         self.queue.flush()  # It may be keeping others alive that the program has let go.
-        return self.storage(self.layout(Layout.for_field(shape, element)))
+        return self.storage(self.layout(plain))
+
+    def layout_of_copy(self, original: Layout | None, shape: tuple[int, ...], element: Type) -> Layout:
+        """For a box of another, which had best be on the devices that have its elements."""
+        return Layout.for_field(shape, element)
+
+    def allocate_copy(self, original: Any, shape: tuple[int, ...], element: Type) -> Any:
+        return self.allocate_as(self.layout_of_copy(getattr(original, "layout", None), shape, element))
 
     def scratch(self, plan: Plan) -> tuple[Any, ...]:
         """Storages for the buffers that the plan has added."""
@@ -114,11 +153,11 @@ class Launcher:
     """A kernel's executables, by the shapes of its buffers."""
 
     def __init__(self, backend: XlaBackend, kernel: ir.Kernel) -> None:
-        self.backend, self.kernel = backend, kernel
+        self.backend, self.kernel, self._signature = backend, kernel, backend.signature
         self.executables: dict[Hashable, Executable] = {}
 
     def __call__(self, arguments: Sequence[ir.Scalar], memory: Sequence[Any]) -> list[ir.Scalar]:
-        key = tuple(map(_SHAPE, memory))
+        key = tuple(map(self._signature, memory))
         if np.ndarray in map(type, memory):
             with self.backend.queue.lock:
                 return self._borrowing((*key, *map(type, memory)), arguments, memory)

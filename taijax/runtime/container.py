@@ -33,6 +33,7 @@ from taijax.runtime.conversion import Convertible
 from taijax.runtime.copying import copy_whole
 from taijax.runtime.element_view import view_of
 from taijax.runtime.memory import Memory, Session
+from taijax.runtime.splitting import Split, allocate
 from taijax.runtime.values import as_components, as_scalar
 from taijax.types.compound import Type
 
@@ -59,6 +60,7 @@ def _require_python_scope(method: str) -> None:
 class Container(Convertible):
     _name = "an ndarray"
     _memory: Memory | None = None
+    _split: Split = None
     _shape: tuple[int, ...]
     _offset: tuple[int, ...]
     _why_no_memory = "this field has no place yet: give it a shape, or use ti.root...place()"
@@ -77,7 +79,7 @@ class Container(Convertible):
             raise TaichiValueError(f"a field or an ndarray has at most {MOST_AXES} axes, not {len(shape)}")
         if not all(-MOST_SCALARS <= start <= MOST_SCALARS - extent for start, extent in zip(offset, shape)):
             raise TaichiValueError(f"offset {offset} gives indices that do not fit in i32")
-        storage = self._program.backend.allocate(shape, self.element_type)
+        storage = allocate(self._program.backend, shape, self.element_type, self._split)
         self._memory = Memory(self._name, self.element_type, shape, storage, storage, offset, origin=self._origin)
         self._shape, self._offset = shape, offset
 

@@ -13,6 +13,7 @@ from taijax.runtime.ndarray import ndarray
 from taijax.runtime.options import one_of
 from taijax.runtime.quant.fields import QuantMatrixField, QuantScalarField
 from taijax.runtime.snode import root
+from taijax.runtime.splitting import Split, checked_split
 from taijax.runtime.struct_field import StructField
 from taijax.runtime.values import as_shape
 from taijax.types.annotations import Template
@@ -26,15 +27,15 @@ class Layout(Enum):
     AOS, SOA = range(2)
 
 
-def _unplaced(kind: Type | StructType | Quantised, name: str) -> Any:
+def _unplaced(kind: Type | StructType | Quantised, name: str, split: Split) -> Any:
     if isinstance(kind, Quantised):
         return QuantMatrixField(kind, name) if isinstance(kind, QuantTensor) else QuantScalarField(kind, name)
     if not isinstance(kind, StructType):
-        return (MatrixField if kind.shape else ScalarField)(kind, name)
+        return (MatrixField if kind.shape else ScalarField)(kind, name, split=split)
     if not kind.members:
         raise TaichiSyntaxError("a field cannot hold a struct without members")
     prefix = f"{name}." if name else ""
-    return StructField(kind, {key: _unplaced(member, prefix + key) for key, member in kind.stored.items()})
+    return StructField(kind, {key: _unplaced(member, prefix + key, split) for key, member in kind.stored.items()})
 
 
 def _require_floats(kind: Type | StructType | Quantised) -> None:
@@ -59,15 +60,20 @@ def field(
     needs_grad: bool = False,
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
+    *,
+    split: Split = None,
 ) -> Any:
-    """A field of zeros. Without a shape it must be placed under `ti.root` before it is used."""
+    """A field of zeros. Without a shape it must be placed under `ti.root` before it is used.
+
+    Among several devices it is `split` along that axis, or replicated if that is `False`.
+    """
     if in_kernel():
         raise TaichiSyntaxError("a field cannot be created inside a kernel")
     kind = dtype if isinstance(dtype, Quantised) else resolve(dtype)
     roles = ["grad"] * bool(needs_grad) + ["dual"] * bool(needs_dual)
     if roles:
         _require_floats(kind)
-    created = _unplaced(kind, name)
+    created = _unplaced(kind, name, checked_split(split))
     if shape is None:
         if offset is not None or order is not None:
             raise TaichiSyntaxError("a field without a shape cannot have an offset or an order")

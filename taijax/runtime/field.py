@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import weakref
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from taijax.runtime.conversion import Convertible
 from taijax.runtime.memory import Memory
 from taijax.runtime.program import import_with_jax
 from taijax.runtime.snode import SNode
+from taijax.runtime.splitting import Split
 from taijax.types.base import make_field
 from taijax.types.compound import Type
 
@@ -65,9 +67,9 @@ def _fill(field: Any, value: Any) -> None:
 
 
 class PlacedField(Container, Field):
-    def __init__(self, element: Type, name: str, is_primal: bool = True) -> None:
+    def __init__(self, element: Type, name: str, is_primal: bool = True, split: Split = None) -> None:
         super().__init__(element)
-        self._name, self._is_primal = name or "field", is_primal
+        self._name, self._is_primal, self._split = name or "field", is_primal, split
         self._companions: dict[str, PlacedField] = {}
         self._primal: weakref.ref[PlacedField] | None = None
 
@@ -122,7 +124,7 @@ class PlacedField(Container, Field):
     def _companion(self, role: str) -> PlacedField:
         if role not in self._companions:
             kind = MatrixField if self.ndim else ScalarField
-            companion = self._companions[role] = kind(self.element_type, f"{self._name}.{role}", is_primal=False)
+            companion = self._companions[role] = kind(self.element_type, f"{self._name}.{role}", False, self._split)
             companion._program, companion._primal = self._program, weakref.ref(self)
             companion._why_no_memory = f".{role} has no place: pass needs_{role}=True, or call ti.root.lazy_{role}()"
         return self._companions[role]
@@ -143,7 +145,8 @@ class PlacedField(Container, Field):
         return self._companion("dual") if self._is_primal and self.dtype.is_float else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return make_field, (self.element_type, self.shape, None, self._name, self._offset), self.__getstate__()
+        make = functools.partial(make_field, split=self._split)
+        return make, (self.element_type, self.shape, None, self._name, self._offset), self.__getstate__()
 
 
 class ScalarField(PlacedField):

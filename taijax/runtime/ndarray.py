@@ -8,6 +8,7 @@ from taijax.errors import TaichiRuntimeError, TaichiSyntaxError, TaichiTypeError
 from taijax.frontend.arrays import BufferView
 from taijax.frontend.builder import in_kernel
 from taijax.runtime.container import Container
+from taijax.runtime.splitting import Split, checked_split
 from taijax.runtime.values import as_shape
 from taijax.types.base import DataType, make_ndarray
 from taijax.types.compound import StructType, Type, resolve
@@ -20,8 +21,9 @@ class _NotAnArgument(TaichiSyntaxError, TaichiTypeError):
 class Ndarray(Container):
     _grad: Ndarray | None = None
 
-    def __init__(self, element: Type, shape: tuple[int, ...]) -> None:
+    def __init__(self, element: Type, shape: tuple[int, ...], split: Split = None) -> None:
         super().__init__(element)
+        self._split = split
         self._allocate(shape, (0,) * len(shape))
 
     def _in_kernel(self, key: Any) -> Any:
@@ -50,10 +52,10 @@ class Ndarray(Container):
         self._grad = companion
 
     def _place_companion(self, role: str) -> None:
-        self.grad = type(self)(self.element_type, self.shape)
+        self.grad = type(self)(self.element_type, self.shape, self._split)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.element_type, self.shape), self.__getstate__()
+        return type(self), (self.element_type, self.shape, self._split), self.__getstate__()
 
 
 class ScalarNdarray(Ndarray):
@@ -70,8 +72,8 @@ class MatrixNdarray(Ndarray):
 
 @make_ndarray.register(DataType)
 @user_facing
-def ndarray(dtype: object, shape: Any, needs_grad: bool = False) -> Ndarray:
-    """An ndarray of zeros."""
+def ndarray(dtype: object, shape: Any, needs_grad: bool = False, *, split: Split = None) -> Ndarray:
+    """An ndarray of zeros. Among several devices it is `split` along that axis, or replicated if that is `False`."""
     element = resolve(dtype)
     if in_kernel():
         raise TaichiSyntaxError("an ndarray cannot be created inside a kernel")
@@ -79,7 +81,8 @@ def ndarray(dtype: object, shape: Any, needs_grad: bool = False) -> Ndarray:
         raise TaichiRuntimeError("an ndarray cannot hold structs; use a field")
     if needs_grad and not element.dtype.is_float:
         raise TaichiRuntimeError(f"only floats have gradients, not {element}")
-    created = (ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element.shape)](element, as_shape(shape))
+    kind = (ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element.shape)]
+    created = kind(element, as_shape(shape), checked_split(split))
     if needs_grad:
         created._place_companion("grad")
     return created

@@ -82,6 +82,7 @@ class Config:
     recursion_limit: int = DEFAULT_RECURSION_LIMIT
     schedule: Schedule | None = None
     devices: int | str | tuple[Any, ...] | None = None
+    split_threshold: int = 1 << 12
     cpu_max_num_threads: int = field(default_factory=_usable_cores)
     kernel_profiler: bool = False
     offline_cache: bool = True
@@ -123,8 +124,9 @@ def _from_environment() -> dict[str, Any]:
                 found[option] = text
             else:
                 found[option] = _whole(variable, int(text) if text.isdecimal() else text)
-    if text := os.environ.get("TAIJAX_DEVICES"):
-        found["devices"] = _devices("TAIJAX_DEVICES", int(text) if text.isdecimal() else text)
+    for option, check in ("devices", _devices), ("split_threshold", _count):
+        if text := os.environ.get(variable := f"TAIJAX_{option.upper()}"):
+            found[option] = check(variable, int(text) if text.isdecimal() else text)
     return found
 
 
@@ -165,6 +167,10 @@ def _whole(option: str, value: Any, allowed: range = range(i64.lowest, u64.highe
     return int(value)
 
 
+def _count(option: str, value: Any) -> int:
+    return _whole(option, value, range(i64.highest))
+
+
 def _devices(option: str, value: Any) -> int | str | tuple[Any, ...] | None:
     if value is None or (isinstance(value, str) and value == "all"):
         return value
@@ -200,6 +206,7 @@ def configure(arguments: Mapping[str, Any]) -> tuple[Config, list[Arch]]:
         recursion_limit=_whole("recursion_limit", chosen["recursion_limit"], range(1, HIGHEST_RECURSION_LIMIT + 1)),
         schedule=schedule and Schedule(schedule),
         devices=_devices("devices", chosen["devices"]),
+        split_threshold=_count("split_threshold", chosen["split_threshold"]),
         cpu_max_num_threads=_whole("cpu_max_num_threads", chosen["cpu_max_num_threads"], _POSITIVE),
         kernel_profiler=bool(chosen["kernel_profiler"]),
         offline_cache=bool(chosen["offline_cache"]),

@@ -108,6 +108,7 @@ def init(
     Beside Taichi's options there are `backend`, which is "jax", "numpy", "ref" or one that is plugged in;
     `recursion_limit`, for `real_func`s; `schedule`, which forces "whole", "tiles" or "lane" on every parallel loop;
     and `devices`, a count, "all" or a list of JAX devices, which keeps fields on those and runs as on an accelerator.
+    Among several, each field of at least `split_threshold` elements is split.
     """
     global _current
     config, arches = configure({"arch": arch, "default_fp": default_fp, "default_ip": default_ip, **options})
@@ -163,9 +164,12 @@ def _make_backend(config: Config) -> Backend:
         folder, size = config.offline_cache_file_path, config.offline_cache_max_size_of_files
         cache = host.DiskCache(folder, size) if config.offline_cache else None
         backend = host.HostBackend(*options, config.cpu_max_num_threads, cache)
+    elif len(devices := _hardware().choose(config.arch.platform, config.devices or 1)) > 1:
+        spread = import_with_jax("taijax.jax_backend.device.spread")
+        backend = spread.SpreadBackend(devices, config.split_threshold, *options)
     else:
-        devices = _hardware().choose(config.arch.platform, config.devices or 1)
-        backend = import_with_jax("taijax.jax_backend.device").DeviceBackend(devices[0], *options)
+        sharding = import_with_jax("jax.sharding").SingleDeviceSharding(devices[0])
+        backend = import_with_jax("taijax.jax_backend.device").DeviceBackend(sharding, *options)
     return cast(Backend, backend)
 
 

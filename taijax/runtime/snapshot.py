@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from taijax.runtime.copying import copy_call
 from taijax.runtime.memory import Memory
 from taijax.runtime.program import Program
+from taijax.runtime.splitting import allocate_copy
 
 
 class Snapshot:
     def __init__(self, running: Program, memory: Memory, ranges: Sequence[range]) -> None:
         self.running, self.memory = running, memory
         self.sizes, self.corner = tuple(map(len, ranges)), [axis.start for axis in ranges]
-        storage = running.backend.allocate(self.sizes, memory.element)
+        storage = allocate_copy(running.backend, memory.for_launch, self.sizes, memory.element)
         self.copy = Memory(memory.name, memory.element, self.sizes, storage, storage)
         copy_call(running, memory, self.copy, self.sizes, self.corner + [0] * len(ranges), is_new=True).run()
 

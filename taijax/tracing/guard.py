@@ -38,9 +38,9 @@ class Capture:
 
 
 class _Checks:
-    def __init__(self, captures: Iterable[Capture], reports: Reports | None, is_debug: bool) -> None:
-        self.captures, self.reports = list(captures), reports
-        self.is_ordered = is_debug
+    def __init__(self, captures: Iterable[Capture], reports: Reports | None, backend: Any) -> None:
+        self.captures, self.reports, self.backend = list(captures), reports, backend
+        self.is_ordered = bool(reports and backend.debug)
         """After the callbacks by which assertions fail."""
 
     def __call__(self, word: Array) -> None:
@@ -58,15 +58,16 @@ _guard = core.Primitive("taijax_guard")
 _guard.multiple_results = True
 
 
-def guard(word: Array, captures: Iterable[Capture], reports: Reports | None = None, is_debug: bool = False) -> None:
-    _guard.bind(word, checks=_Checks(captures, reports, is_debug))
+def guard(word: Array, captures: Iterable[Capture], reports: Reports | None = None, backend: Any = None) -> None:
+    """`reports` come with the backend whose launches made them."""
+    _guard.bind(word, checks=_Checks(captures, reports, backend), claim=backend and backend.claim)
 
 
 def guard_capture(memory: Memory) -> None:
     guard(NO_FAULT, [Capture(memory)])
 
 
-def _evaluate(word: Array, checks: _Checks) -> list[Array]:
+def _evaluate(word: Array, checks: _Checks, claim: object) -> list[Array]:
     jax.effects_barrier()
     checks(word)
     return []
@@ -77,26 +78,29 @@ def _callback_effects(is_ordered: bool) -> Any:
     return jax.make_jaxpr(lambda: jax.debug.callback(print, ordered=is_ordered))().effects
 
 
-def _types(word: Any, checks: _Checks) -> tuple[list[Any], Any]:
+def _types(word: Any, checks: _Checks, claim: object) -> tuple[list[Any], Any]:
     return [], _callback_effects(checks.is_ordered)
 
 
-def _lower(ctx: Any, word: Any, checks: _Checks) -> Any:
-    def check(word: Array) -> list[Array]:
+def _lower(ctx: Any, word: Any, checks: _Checks, claim: object) -> Any:
+    def check(word: Array) -> None:
         if checks.captures or checks.is_ordered:
             jax.debug.callback(checks, word, ordered=checks.is_ordered)
         elif checks.reports and checks.reports.sites:
             jax.lax.cond(word == NO_FAULT, lambda: None, lambda: jax.debug.callback(checks, word))
+
+    def check_everywhere(word: Array) -> list[Array]:  # If only one device stopped, the others would wait for it.
+        checks.backend.on_every_device(check, word) if checks.backend else check(word)
         return []
 
     # An export has no host to call, and keeps what it captured.
     if ctx.module_context.lowering_parameters.for_export and not checks.is_ordered:
         return []
-    return mlir.lower_fun(check)(ctx, word)
+    return mlir.lower_fun(check_everywhere)(ctx, word)
 
 
-def _batch(words: Sequence[Array], axes: object, checks: _Checks) -> tuple[list[Any], list[Any]]:
-    return _guard.bind(words[0].min(), checks=checks), []
+def _batch(words: Sequence[Array], axes: object, **params: Any) -> tuple[list[Any], list[Any]]:
+    return _guard.bind(words[0].min(), **params), []
 
 
 _guard.def_impl(_evaluate)

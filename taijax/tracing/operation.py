@@ -19,9 +19,8 @@ from taijax.jax_backend.executable import trace_launch
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.plain.scalarise import scalarised
-from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.reports import NO_FAULT, Reports
-from taijax.jax_backend.schedule import Planner, Target
+from taijax.jax_backend.schedule import Target
 from taijax.limits import deeper_stack
 from taijax.runtime.maker import Maker
 from taijax.tracing.boxing import batched
@@ -52,7 +51,8 @@ class Linearisation:
         self.tangents, self.logs = derivative.tangents, tuple(derivative.logs)
         self.form, self.layouts = form, dict(form.layouts)
         self.layouts |= {tangent: form.layouts[buffer] for buffer, tangent in self.tangents.items()}
-        self.layouts |= {log: Layout.for_field(shape, log.type) for log, shape in derivative.logs.items()}
+        for log, shape in derivative.logs.items():
+            self.layouts[log] = form.backend.layout_of_copy(form.layouts[derivative.logged[log]], shape, log.type)
         is_unchanged = derivative.saving is derivative.original
         self.saving = form if is_unchanged else self._form(derivative.saving)
         self.linear = self._form(derivative.linear)
@@ -133,15 +133,17 @@ class Operation:
 
     def _in_turn(self, target: Target, axes: Sequence[tuple[int, list[ir.Buffer]]], planes: Any) -> tuple[Any, Array]:
         """One member of a batch after another, each in place."""
-        form = self.form
+        form, backend = self.form, self.form.backend
         layouts = [form.layouts[buffer] for buffer in form.kernel.buffers]
-        kernel = prepared(form.kernel, layouts)
+        kernel = backend.prepared(form.kernel, layouts)
         for size, mapped in reversed(axes):
             is_mapped = [buffer in mapped for buffer in form.kernel.buffers]
             kernel = batched(kernel, size, [buffer for buffer, has_axis in zip(kernel.buffers, is_mapped) if has_axis])
-            layouts = [replace(x, shape=(size, *x.shape)) if has_axis else x for x, has_axis in zip(layouts, is_mapped)]
-        outcome = trace_launch(kernel, Planner(kernel, target), form.reports, form.backend.debug, layouts, planes, [])
-        return outcome.planes, outcome.fault_word
+            layouts = [x.batched(size) if has_axis else x for x, has_axis in zip(layouts, is_mapped)]
+        planner = backend.planner(kernel, layouts, target)
+        planes = [list(map(layout.with_filler, some)) for layout, some in zip(layouts, planes)]
+        outcome = trace_launch(kernel, planner, form.reports, backend.debug, layouts, planes, [], backend.vectoriser)
+        return [list(map(x.without_filler, some)) for x, some in zip(layouts, outcome.planes)], outcome.fault_word
 
     def _at_once(self, target: Target, axes: Sequence[tuple[int, list[ir.Buffer]]], planes: Any) -> tuple[Any, Array]:
         if not axes:

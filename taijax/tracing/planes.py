@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -19,7 +20,9 @@ from taijax.types.scalar import ScalarType
 
 
 def layout_of(memory: Memory) -> Layout:
-    return Layout.for_field(memory.shape, memory.element)
+    """Its planes have no filler, though they may be split."""
+    kept = getattr(memory.storage, "layout", None)
+    return replace(Layout.for_field(memory.shape, memory.element), partition=kept and kept.partition)
 
 
 def captured(layout: Layout, contents: NDArray[Any]) -> list[NDArray[Any]]:

@@ -22,6 +22,7 @@ from taijax.jax_backend.schedule import XLA_ACCELERATOR
 from taijax.jax_backend.xla_cpu import tuned_anywhere
 from taijax.tracing.contexts import outside
 from taijax.tracing.operation import Form, Operation, Planes
+from taijax.tracing.placing import is_partitioned, require_untracked
 
 _launch = core.Primitive("taijax_launch")
 _launch.multiple_results = True
@@ -36,27 +37,34 @@ def _in_x64(rule: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
+def _bind(operation: Operation, *flat: Array) -> Any:
+    return _launch.bind(*flat, operation=operation, claim=operation.form.backend.claim)
+
+
 @_in_x64
 def launch(operation: Operation, planes: Planes) -> tuple[Planes, Array | None]:
     """Gives the outputs, and the fault word if there is one."""
     # A rule may be handed a Python float, or a NumPy array that JAX was taking to be narrower.
-    typed = (jnp.asarray(plane, x.type.dtype.numpy) for x in operation.inputs for plane in planes[x])
-    flat = _launch.bind(*typed, operation=operation)
+    typed = [jnp.asarray(plane, x.type.dtype.numpy) for x in operation.inputs for plane in planes[x]]
+    require_untracked(typed)
+    flat = _bind(operation, *typed)
     return operation.grouped(operation.outputs, flat), flat[-1] if operation.form.kernel.is_checked else None
 
 
 def _jitted(form: Form, operation: Operation) -> Any:
     options = compiler_options(form.backend.fast_math)
-    return jax.jit(functools.partial(_launch.bind, operation=operation), compiler_options=options)
+    return jax.jit(functools.partial(_bind, operation), compiler_options=options)
 
 
 @_in_x64
-def _evaluate(*flat: Array, operation: Operation) -> Any:
+def _evaluate(*flat: Array, operation: Operation, claim: object) -> Any:
     with jax.disable_jit(False):
-        return operation.form.made(_jitted, operation)(*flat)
+        outputs = operation.form.made(_jitted, operation)(*flat)
+    operation.form.backend.pace(outputs)
+    return outputs
 
 
-def _types(*_: Any, operation: Operation) -> tuple[list[Any], Any]:
+def _types(*_: Any, operation: Operation, claim: object) -> tuple[list[Any], Any]:
     form = operation.form
     word = [jax.core.ShapedArray((), np.int32)] * form.kernel.is_checked
     effects = operation.jaxpr(form.backend.traced_target).effects if form.effects.talks else core.no_effects
@@ -64,9 +72,9 @@ def _types(*_: Any, operation: Operation) -> tuple[list[Any], Any]:
 
 
 @_in_x64
-def _lower(on_cpu: bool, ctx: Any, *operands: Any, operation: Operation) -> Any:
+def _lower(on_cpu: bool, ctx: Any, *operands: Any, operation: Operation, claim: object) -> Any:
     target = operation.form.backend.traced_target
-    if not on_cpu:
+    if not on_cpu or is_partitioned(ctx):  # Native calls cannot hold collectives.
         target = replace(XLA_ACCELERATOR, forced=target.forced)
     jaxpr = operation.jaxpr(target)
     function = tuned_anywhere(jaxpr) if target.stages else core.jaxpr_as_fun(jaxpr)
@@ -88,7 +96,9 @@ def _zero_tangent(value: Array) -> ad.Zero:
 
 
 @_in_x64
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, operation: Operation) -> tuple[list[Any], list[Any]]:
+def _jvp(
+    primals: Sequence[Array], tangents: Sequence[Any], *, operation: Operation, claim: object
+) -> tuple[list[Any], list[Any]]:
     """A launch that also fills logs, and then a linear one. Only the logs outlive a step of a loop."""
     given = operation.grouped(operation.inputs, primals)
     seeds = _nonzero(operation.grouped(operation.inputs, tangents))
@@ -108,7 +118,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, operation: Operat
 
 
 @_in_x64
-def _transpose(cotangents: Sequence[Any], *flat: Any, operation: Operation) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *flat: Any, operation: Operation, claim: object) -> list[Any]:
     given, pair = operation.grouped(operation.inputs, flat), operation.pair
     wanted = tuple(x for x, planes in given.items() if any(map(ad.is_undefined_primal, planes)))
     if pair is None or not set(wanted) <= set(pair.tangents.values()):
@@ -125,7 +135,9 @@ def _transpose(cotangents: Sequence[Any], *flat: Any, operation: Operation) -> l
 
 
 @_in_x64
-def _batch(flat: Sequence[Array], axes: Sequence[int | None], *, operation: Operation) -> tuple[list[Any], list[Any]]:
+def _batch(
+    flat: Sequence[Array], axes: Sequence[int | None], *, operation: Operation, claim: object
+) -> tuple[list[Any], list[Any]]:
     size = next(array.shape[axis] for array, axis in zip(flat, axes) if axis is not None)
     given, positions = operation.grouped(operation.inputs, flat), operation.grouped(operation.inputs, axes)
     tangents = operation.pair.tangents.values() if operation.pair else ()

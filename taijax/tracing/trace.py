@@ -79,7 +79,7 @@ class Trace(Session):
                 yield
                 if self.captures or self.word is not NO_FAULT:
                     captures = (capture for capture, _ in self.captures.values())
-                    guard(self.word, captures, self.shared.reports, self.shared.backend.debug)
+                    guard(self.word, captures, self.shared.reports, self.shared.backend)
         finally:
             self.is_staged_within = was_staged
 

@@ -14,7 +14,6 @@ from taijax.jax_backend.device.storage import DeviceLoan, DeviceStorage
 from taijax.jax_backend.executable import Executable
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.layout import Layout
-from taijax.jax_backend.preparing import prepared
 from taijax.jax_backend.program import Program, Wiring
 from taijax.jax_backend.schedule import XLA_ACCELERATOR, Schedule
 from taijax.jax_backend.sharing import Plan
@@ -24,23 +23,27 @@ from taijax.jax_backend.xla_backend import XlaBackend
 class DeviceBackend(XlaBackend):
     is_accelerator = True
 
-    def __init__(self, device: Any, debug: bool, fast_math: bool, schedule: Schedule | None) -> None:
+    def __init__(self, everywhere: Any, debug: bool, fast_math: bool, schedule: Schedule | None) -> None:
         super().__init__(replace(XLA_ACCELERATOR, forced=schedule), debug, fast_math)
-        self.device, self.traced_target = device, self.target
+        self.everywhere, self.traced_target = everywhere, self.target
+        """The JAX sharding by which each of its devices has a copy."""
         self.running: dict[Program, Array] = {}
         """An output of each program's latest launch."""
 
     def layout(self, plain: Layout, is_lent: bool = False) -> Layout:
         return plain
 
-    def storage(self, layout: Layout) -> DeviceStorage:
+    def storage(self, layout: Layout) -> Any:
         return DeviceStorage(layout, self)
 
+    def sharding(self, layout: Layout) -> Any:
+        return self.everywhere
+
     def loan(self, layout: Layout, array: NDArray[Any], position: int) -> DeviceLoan:
-        return DeviceLoan(layout, self.device)
+        return DeviceLoan(layout, self.everywhere)
 
     def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
-        return Plan(prepared(kernel, layouts))
+        return Plan(self.prepared(kernel, layouts))
 
     def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:
         return DeviceProgram(members, wiring)

@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from taijax.ir.nodes import Scalar
+from taijax.jax_backend.device.storage import placed
 from taijax.jax_backend.executable import Executable, slot, slots
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.packing import WORD
@@ -54,8 +55,8 @@ class DeviceProgram(Program):
         return state._replace(notes=(words, faults, outcome.results))
 
     def compile(self) -> Any:
-        device = self.backend.device
-        wanted = [slots(layout, device) * (k not in self._fresh) for k, layout in enumerate(self.layouts)]
+        everywhere, shardings = self.backend.everywhere, list(map(self.backend.sharding, self.layouts))
+        wanted = [slots(layout) * (k not in self._fresh) for k, layout in enumerate(self.layouts)]
         owners = [k for k, some in enumerate(wanted) for _ in some]
 
         def program(words: Array, *flat: Array) -> list[Array]:  # Flat arguments dispatch fastest.
@@ -67,11 +68,16 @@ class DeviceProgram(Program):
 
         program.__name__ = self.name
         donated = [position for position, k in enumerate(owners, 1) if k in self.written]
-        lowered = jax.jit(program, donate_argnums=donated, keep_unused=True).lower(
-            slot((self.table_size,), np.uint32, device),
-            *itertools.chain(*wanted),
-            *[slot((), np.int32, device)] * len(self.members),
+        faults, results = [everywhere] * len(self.members), [everywhere] * len(self.members[0].kernel.results)
+        jitted = jax.jit(
+            program,
+            in_shardings=[everywhere, *(shardings[k] for k in owners), *faults],
+            out_shardings=[shardings[k] for k in self.written for _ in slots(self.layouts[k])] + faults + results,
+            donate_argnums=donated,
+            keep_unused=True,
         )
+        table, fault = slot((self.table_size,), np.uint32), slot((), np.int32)
+        lowered = jitted.lower(table, *itertools.chain(*wanted), *[fault] * len(faults))
         return lowered.compile(compiler_options(self.backend.fast_math))
 
     def _sent(self, table: bytes) -> Array:
@@ -81,8 +87,7 @@ class DeviceProgram(Program):
             self._last_table, self._repeats = table, 0
         self._repeats += 1
         if self._repeats == _REPEATS_WORTH_A_TRANSFER:
-            with jax.ensure_compile_time_eval():  # The caller may be tracing.
-                self._words = jax.device_put(self._words, self.backend.device)
+            self._words = placed(self._words, self.backend.everywhere)
         return self._words
 
     def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
@@ -100,6 +105,7 @@ class DeviceProgram(Program):
             for outputs in landed:
                 self._keep(outputs, storages, then)
             raise
+        self.backend.pace(landed[0])
 
     def _keep(self, outputs: list[Array], storages: Sequence[Any], then: Callable[[], object]) -> None:
         """Hand the new planes to their owners."""

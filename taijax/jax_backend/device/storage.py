@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -23,6 +25,27 @@ _COPIES_PER_EDIT = 256  # Noting one edit takes as long as copying this many sca
 _LAUNCHES_PER_TRANSFER = 8  # `device_put` takes as long as handing a small host array to this many launches.
 
 
+@contextlib.contextmanager
+def at_once() -> Iterator[None]:
+    """In any width, and even if the caller is tracing."""
+    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+        yield
+
+
+def placed(array: NDArray[Any], sharding: Any) -> Array:
+    """It may share the array's memory."""
+    with at_once():
+        if sharding.is_fully_addressable:
+            return jax.device_put(array, sharding)
+        return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+
+def repeated_to_a_power_of_two(edits: dict[Any, Scalar], dtype: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Their places and their values, in one of the few sizes that are ever compiled."""
+    repeated = np.resize(np.arange(len(edits)), 1 << (len(edits) - 1).bit_length())
+    return np.array(list(edits), np.int32)[repeated], np.array(list(edits.values()), dtype)[repeated]
+
+
 @functools.partial(jax.jit, donate_argnums=0)
 def _edited(plane: Array, index: tuple[Array, ...], values: Array) -> Array:
     return plane.at[index].set(values)
@@ -39,7 +62,7 @@ class DeviceStorage:
     """
 
     def __init__(self, layout: Layout, backend: DeviceBackend) -> None:
-        self.layout, self.shape, self._device = layout, layout.shape, backend.device
+        self.layout, self.shape, self._sharding = layout, layout.shape, backend.everywhere
         self._backend, self._flush = backend, backend.queue.flush
         dtype = layout.element.dtype.numpy
         # A launch would narrow a 64-bit host array.
@@ -108,8 +131,10 @@ class DeviceStorage:
 
     def from_jax(self, array: Array) -> None:
         self._flush()
+        if not self._sharding.is_fully_addressable and array.is_fully_addressable:  # Each process has its own.
+            return self.from_numpy(np.asarray(array))
         self._edits = {}
-        self.replace(_split(self.layout, jax.device_put(array, self._device)))
+        return self.replace(_split(self.layout, jax.device_put(array, self._sharding)))
 
     def planes(self) -> list[Array]:
         """For a launch."""
@@ -120,9 +145,9 @@ class DeviceStorage:
         self._launches_since_write += 1
         if self._travels_light and self._launches_since_write < _LAUNCHES_PER_TRANSFER:
             return [self._on_host[k].copy() if plane is None else plane for k, plane in enumerate(self._on_device)]
-        with jax.enable_x64(True), jax.ensure_compile_time_eval():  # The caller may be tracing.
-            for k, plane in self._on_host.items():
-                self._on_device[k] = jax.device_put(plane, self._device)
+        for k, plane in self._on_host.items():
+            self._on_device[k] = placed(plane, self._sharding)
+        with at_once():
             for k, edits in self._edits.items():
                 self._on_device[k] = _with_edits(self._on_device[k], edits)
         self._on_host, self._edits = {}, {}
@@ -134,24 +159,21 @@ class DeviceStorage:
 
 
 def _with_edits(plane: Array, edits: dict[tuple[int, ...], Scalar]) -> Array:
-    # Repeated up to a power of two, so that few sizes are ever compiled.
-    repeated = np.resize(np.arange(len(edits)), 1 << (len(edits) - 1).bit_length())
-    index, values = np.array(list(edits), np.int32), np.array(list(edits.values()), plane.dtype)
-    return _edited(plane, tuple(index[repeated].T), values[repeated])
+    index, values = repeated_to_a_power_of_two(edits, plane.dtype)
+    return _edited(plane, tuple(index.T), values)
 
 
 class DeviceLoan:
     """A NumPy argument, which goes to the device for one launch."""
 
-    def __init__(self, layout: Layout, device: Any) -> None:
-        self.layout, self._device = layout, device
+    def __init__(self, layout: Layout, sharding: Any) -> None:
+        self.layout, self._sharding = layout, sharding
         self._planes: list[Array] = []
 
     def take(self, array: NDArray[Any]) -> list[int]:
         plane = np.zeros(self.layout.plane_shape, array.dtype)  # The device may alias what it is given.
         plane.reshape(-1)[: array.size] = array.ravel()
-        with jax.enable_x64(True), jax.ensure_compile_time_eval():
-            self._planes = [jax.device_put(plane, self._device)]
+        self._planes = [placed(plane, self._sharding)]
         return [len(array)] if self.layout.is_padded else []
 
     def give(self, array: NDArray[Any]) -> None:
