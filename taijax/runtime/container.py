@@ -267,8 +267,10 @@ class Container(Convertible):
             return self.from_numpy(arr)
         # Only if it is needed, since x64 would widen a Python float that a tracer stands for.
         is_x64 = not is_tracing or jax.enable_x64.value or 64 in (self.dtype.bits, 8 * arr.dtype.itemsize)
-        with jax.enable_x64(is_x64), contextlib.nullcontext() if is_tracing else jax.ensure_compile_time_eval():
-            return self._overwrite("from_jax", arr.reshape(self._require_shape(arr)).astype(self.dtype.numpy))
+        with jax.enable_x64(is_x64):
+            with contextlib.nullcontext() if is_tracing else jax.ensure_compile_time_eval():
+                fitted = arr.reshape(self._require_shape(arr)).astype(self.dtype.numpy)
+            return self._overwrite("from_jax", fitted)
 
     def _checked_array(self, arr: Any) -> Any:
         """An array that `from_numpy` and `from_jax` will not refuse."""

@@ -134,7 +134,8 @@ class DeviceStorage:
         if not self._sharding.is_fully_addressable and array.is_fully_addressable:  # Each process has its own.
             return self.from_numpy(np.asarray(array))
         self._edits = {}
-        return self.replace(_split(self.layout, jax.device_put(array, self._sharding)))
+        with at_once():
+            return self.replace(_split(self.layout, jax.device_put(array, self._sharding)))
 
     def planes(self) -> list[Array]:
         """For a launch."""

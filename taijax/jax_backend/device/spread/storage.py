@@ -132,7 +132,8 @@ class SplitStorage:
         whole = self._routines.whole
         if array.sharding.device_set != whole.device_set:
             return self.from_numpy(np.asarray(array))
-        return self.replace(self._routines.columns(jax.device_put(array, whole)))
+        with at_once():
+            return self.replace(self._routines.columns(jax.device_put(array, whole)))
 
     def planes(self) -> list[Array]:
         """For a launch."""
