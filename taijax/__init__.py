@@ -4,9 +4,8 @@
 
 from typing import Any as _Any
 
-from taijax import ad, experimental, linalg, profiler, sparse, tools, types
+from taijax import ad, experimental, lang, linalg, profiler, simt, sparse, tools, types
 from taijax.ad.custom import stop_grad
-from taijax.aliasing import EXCEPTIONS as _EXCEPTIONS
 from taijax.aliasing import alias
 from taijax.debugging.trace import trace
 from taijax.display import ui
@@ -73,6 +72,8 @@ from taijax.frontend.iteration import grouped, ndrange
 from taijax.frontend.matrix import Matrix, Vector, cast
 from taijax.frontend.random import random
 from taijax.frontend.struct import ArgPack, Struct, dataclass
+from taijax.lang.exception import EXCEPTIONS as _EXCEPTIONS
+from taijax.lang.source_builder import SourceBuilder
 from taijax.mesh import Mesh, MeshInstance, mesh_patch_idx
 from taijax.mesh import MeshBuilder as _MeshBuilder
 from taijax.runtime.creation import Backend, Layout, MatrixTensor, Tensor, VectorTensor, field, tensor, wrap
@@ -88,6 +89,7 @@ from taijax.runtime.program import init, is_extension_enabled, reset, sync
 from taijax.runtime.quant.packing import BitpackedFields
 from taijax.runtime.snode import FieldsBuilder, SNode, axes, rescale_index, root
 from taijax.runtime.struct_field import StructField
+from taijax.simt.block import global_thread_idx
 from taijax.sparse.functions import activate, append, deactivate, deactivate_all_snodes, is_active, length
 from taijax.stdlib import algorithms, math
 from taijax.stdlib.bits import frexp
@@ -124,7 +126,7 @@ _missing = _missing_names(
     "ti",
     """
     DeviceCapability Event Format GraphStatus Stream Texture aot checkpoint clock_counter clock_freq_hz create_event
-    create_stream get_addr global_thread_idx perf_dispatch python simt
+    create_stream get_addr perf_dispatch python
     """.split(),  # noqa: SIM905
 )
 

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import sys
 from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from taijax import errors
 from taijax.errors import TaichiRuntimeError
-from taijax.mesh import Mesh, MeshBuilder, MeshInstance, patcher
-from taijax.runtime import program
+from taijax.mesh import patcher
 
 _NAMES = ("taichi", "gstaichi", "quadrants")
 _PATCHER = "meshtaichi_patcher"
-_SUBMODULES = "ad algorithms experimental graph linalg math profiler sparse tools types ui".split()  # noqa: SIM905
-
-EXCEPTIONS = {
-    f"{prefix}{kind}Error": getattr(errors, f"Taichi{kind}Error")
-    for prefix in ("Taichi", "GsTaichi", "Quadrants")
-    for kind in ("Assertion", "Compilation", "Index", "Name", "Runtime", "RuntimeType", "Syntax", "Type")
-}
-"""Each dialect has its own names for the same classes."""
+_SUBMODULES = "ad algorithms experimental graph lang lang.simt linalg math profiler simt sparse tools types ui".split()  # noqa: SIM905
 
 
 def alias() -> None:
@@ -31,11 +23,10 @@ def alias() -> None:
     for name in _NAMES:
         if sys.modules.get(name, taijax) is not taijax:
             raise TaichiRuntimeError(f"{name} is already imported; call taijax.alias() before importing it")
-    if "lang" not in vars(taijax):
-        _supply_internals(taijax)
-    modules = {"": taijax, "._lib": taijax._lib, ".lang": taijax.lang, ".lang.exception": taijax.lang.exception}
+    core = SimpleNamespace(with_vulkan=lambda: False, GGUI_AVAILABLE=True)  # Taichi's examples ask for these.
+    modules = {"": taijax, "._lib": vars(taijax).setdefault("_lib", _module("taijax._lib", core=core))}
     for submodule in _SUBMODULES:
-        package = getattr(taijax, submodule)
+        package = operator.attrgetter(submodule)(taijax)
         inner = {name: x for name, x in sys.modules.items() if name.startswith(f"{package.__name__}.")}
         modules[f".{submodule}"] = package
         modules |= {f".{submodule}{name.removeprefix(package.__name__)}": x for name, x in inner.items()}
@@ -51,17 +42,3 @@ def _module(name: str, **contents: Any) -> ModuleType:
     module = ModuleType(name)
     vars(module).update(contents)
     return module
-
-
-def _supply_internals(taijax: ModuleType) -> None:
-    """Where Taichi keeps its exceptions, and the few of its internals that its own examples use."""
-    vars(taijax).update(
-        _lib=_module("taijax._lib", core=SimpleNamespace(with_vulkan=lambda: False, GGUI_AVAILABLE=True)),
-        lang=_module(
-            "taijax.lang",
-            exception=_module("taijax.lang.exception", **EXCEPTIONS),
-            impl=SimpleNamespace(current_cfg=lambda: program.current().config),
-            mesh=SimpleNamespace(Mesh=Mesh, MeshInstance=MeshInstance, _TriMesh=MeshBuilder, _TetMesh=MeshBuilder),
-            **EXCEPTIONS,
-        ),
-    )

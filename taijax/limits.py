@@ -21,6 +21,9 @@ MOST_SCALARS = (1 << 31) - 1
 MOST_AXES = 30
 """Of one field or array. NumPy takes 32 in some functions, and an element may add two."""
 
+MOST_THREADS, MOST_SHARED_SCALARS = 1024, 1 << 20
+"""Of a block that uses `ti.simt`, and of one shared array."""
+
 DEEPEST_INLINING = 200
 
 MOST_TRACED = 100_000

@@ -49,7 +49,7 @@ def test_verifier_rejects(statement):
 
 
 def test_imports_point_one_way():
-    core = ["errors", "limits", "types", "ir"]
+    core = ["errors", "limits", "types", "toolchain", "ir"]
     middle = ["frontend", "refinterp", "jax_backend"]
     allowed = {layer: core[: k + 1] for k, layer in enumerate(core)}
     allowed |= {layer: [*core, layer] for layer in middle} | {"runtime": [*core, *middle, "runtime"]}

@@ -13,9 +13,9 @@ from taijax.errors import Span, TaichiAssertionError, TaichiError, TaichiRuntime
 from taijax.frontend.frames import Frame
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
-from taijax.refinterp.interpreter import Jump
 from taijax.refinterp.mistakes import Undefined, written
 from taijax.refinterp.racing import Race, RaceFinder
+from taijax.refinterp.values import Jump
 
 
 class Rewind(Exception):

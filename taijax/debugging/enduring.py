@@ -8,10 +8,12 @@ from functools import cached_property
 
 from taijax.errors import Span
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import operands
-from taijax.refinterp.interpreter import Components, Interpreter, Position
+from taijax.ir.analysis import cooperates, operands
+from taijax.refinterp.interpreter import Interpreter
 from taijax.refinterp.mistakes import KINDS, Undefined
 from taijax.refinterp.racing import Race, RaceFinder
+from taijax.refinterp.threads import number_of
+from taijax.refinterp.values import Components, Position
 
 _MOST_FAULTY_TRIPS = 1000
 
@@ -76,6 +78,9 @@ class Enduring(Interpreter):
             return super().order(loop, box)
         points = list(super().order(loop, box))
         random.Random(f"{self.seed} {loop.span.line}").shuffle(points)
+        if cooperates(loop):  # Block by block.
+            turns: dict[int, int] = {}
+            points.sort(key=lambda point: turns.setdefault(number_of(point, box) // loop.block_dim, len(turns)))
         return points
 
 

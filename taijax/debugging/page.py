@@ -17,8 +17,9 @@ from taijax.debugging.recording import Recorder
 from taijax.frontend.source import Source
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses
-from taijax.refinterp.interpreter import Interpreter, Position
+from taijax.refinterp.interpreter import Interpreter
 from taijax.refinterp.mistakes import written
+from taijax.refinterp.values import Position
 
 _MOST_CELLS = 4096
 

@@ -60,7 +60,7 @@ class Builder:
         # Where the next statement stands.
         self.block = self.outermost_block = self.body
         self.parallel_loop: ir.For | None = None
-        self.serialise_next_loop = False
+        self.serialise_next_loop, self.next_block_dim = False, ir.DEFAULT_BLOCK_DIM
         self.is_static = False
         """Inside `ti.static(...)`, where even vectors are Python values."""
         self.is_quadrants = False

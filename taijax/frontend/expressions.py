@@ -78,6 +78,10 @@ class Evaluator:
         with self.at(node):
             return self.spelled(node, self._evaluate(node))
 
+    def places(self, node: ast.expr) -> Any:
+        """The same for each item, if it is a list that is written out."""
+        return list(map(self.place, node.elts)) if isinstance(node, ast.List | ast.Tuple) else self.place(node)
+
     def spelled(self, node: ast.expr, value: Any) -> Any:
         """Note what the source calls a field, so that messages can do the same."""
         if isinstance(value, Box) and not self.source.is_library:
@@ -271,14 +275,15 @@ class Evaluator:
         if callee is super and not node.args:
             return super(self.look_up("__class__"), self.look_up(self.source.function.__code__.co_varnames[0]))
         is_static = self.builder.is_static or any(callee is f for f in intrinsics.COMPILE_TIME)
+        place = self.places if hasattr(type(callee), "takes_lists_of_references") else self.place
         with self.builder.setting(is_static=is_static):
             args: list[Any] = []
             for arg in node.args:
                 by_reference = not isinstance(arg, ast.Starred) and _takes_reference(callee, len(args))
-                args += [self.place(arg)] if by_reference else self.items([arg])
+                args += [place(arg)] if by_reference else self.items([arg])
             kwargs: dict[str, Any] = {}
             for keyword in node.keywords:
-                evaluate = self.place if _takes_reference(callee, keyword.arg) else self.value
+                evaluate = place if _takes_reference(callee, keyword.arg) else self.value
                 kwargs |= {keyword.arg: evaluate(keyword.value)} if keyword.arg else self.value(keyword.value)
             if _is_str_format(callee) and not is_static:
                 return text.format_string(callee.__self__, *args, **kwargs)

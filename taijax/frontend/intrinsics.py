@@ -144,8 +144,14 @@ def loop_config(
     bit_vectorize: bool = False,
     name: str | None = None,
 ) -> None:
-    """`serialize=True` or `parallelize=1` runs the next loop in order. The other options change no result."""
-    current("ti.loop_config").serialise_next_loop |= bool(serialize) or parallelize == 1
+    """`serialize=True` or `parallelize=1` runs the next loop in order, and `block_dim` matters to `ti.simt` alone.
+
+    The other options change no result.
+    """
+    builder = current("ti.loop_config")
+    builder.serialise_next_loop |= bool(serialize) or parallelize == 1
+    if block_dim:
+        builder.next_block_dim = int(block_dim)
 
 
 def assume_in_range(val: Any, base: Any, low: Any, high: Any) -> Any:

@@ -244,10 +244,12 @@ class Translator(Evaluator):
             raise TaichiSyntaxError(f"this loop has {len(bounds)} indices, but {len(names)} names for them")
 
         parallel = builder.is_outermost and not builder.serialise_next_loop
+        block_dim, builder.next_block_dim = builder.next_block_dim, ir.DEFAULT_BLOCK_DIM
         builder.serialise_next_loop = False
         axes = [ir.Index(i32, name) for name in names]
         order = box.order if isinstance(box, ndrange) and not parallel else range(len(axes))
-        loop = ir.For(tuple(axes[a] for a in order), tuple(bounds[a] for a in order), [], parallel, span=builder.span)
+        header = tuple(axes[a] for a in order), tuple(bounds[a] for a in order)
+        loop = ir.For(*header, [], parallel, block_dim=block_dim, span=builder.span)
         if box._node:
             loop = ActiveFor(**vars(loop), node=box._node)
         with self.scope(), builder.setting(block=loop.body, parallel_loop=loop if parallel else builder.parallel_loop):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from taijax.ir import external, simt
 from taijax.ir import nodes as ir
 from taijax.ir.sparse import Structural
 
@@ -42,11 +43,17 @@ def parallel_loops(block: ir.Block) -> list[ir.For]:
     return [s for s in outermost(block) if isinstance(s, ir.For) and s.parallel]
 
 
+def cooperates(statement: ir.Statement) -> bool:
+    return any(isinstance(s, simt.Cooperation) for s in walk([statement]))
+
+
 def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
     """The values that a statement uses itself."""
     match statement:
         case ir.Apply(operands=values) | ir.Compose(components=values) | Structural(index=values):
             return values
+        case simt.Collective() | simt.Meet() | external.Call() | external.Output():
+            return statement.operands
         case ir.Extract(tensor=tensor, component=component):
             return tensor, *component
         case ir.MatMul(left=left, right=right):
@@ -66,13 +73,15 @@ def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
     return ()
 
 
-def defined(statement: ir.Statement) -> tuple[ir.Value | ir.Var, ...]:
-    """The values and locals that a statement brings into being itself."""
+def defined(statement: ir.Statement) -> tuple[ir.Value | ir.Root, ...]:
+    """The values, locals and shared arrays that a statement brings into being itself."""
     match statement:
         case ir.Instruction():
             return (statement,)
         case ir.Declare():
             return (statement.var,)
+        case simt.Share():
+            return (statement.array,)
         case ir.For():
             return statement.indices
     return ()
@@ -115,13 +124,15 @@ class Effects:
     loops: bool
     talks: bool
     """It may print or fail an assertion."""
+    calls_out: bool
+    """It calls an external function."""
     weight: int
     """Scalar operations and memory accesses in its text."""
 
 
 def effects(block: ir.Block) -> Effects:
     statements = list(walk(block))
-    declared = {statement.var for statement in statements if isinstance(statement, ir.Declare)}
+    declared = {name for s in statements if isinstance(s, ir.Declare | simt.Share) for name in defined(s)}
     written = (s.place.root for s in statements if isinstance(s, ir.Store | ir.Atomic))
     changes = (s.node.state for s in statements if isinstance(s, Structural) and s.op not in ("is_active", "length"))
     return Effects(
@@ -131,6 +142,7 @@ def effects(block: ir.Block) -> Effects:
         jumps=jumps_out(block),
         loops=any(isinstance(statement, ir.For | ir.While) for statement in statements),
         talks=any(isinstance(statement, ir.Print | ir.Fail) for statement in statements),
+        calls_out=any(isinstance(statement, external.Call) for statement in statements),
         weight=sum(map(weight, statements)),
     )
 

@@ -16,6 +16,8 @@ from taijax.types.compound import Type
 
 Scalar: TypeAlias = int | float
 
+DEFAULT_BLOCK_DIM = 128
+
 
 # Places
 
@@ -215,6 +217,8 @@ class For(Statement):
     parallel: bool
     owned: tuple[Root, ...] = field(default=(), kw_only=True)
     """Roots of which no two iterations touch one element, though their indices do not show it."""
+    block_dim: int = field(default=DEFAULT_BLOCK_DIM, kw_only=True)
+    """It matters only if the iterations work together, as `simt` has it."""
 
 
 @dataclass(frozen=True, eq=False)

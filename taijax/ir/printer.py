@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from taijax.ir import external, simt
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import cooperates
 
 
 def show(kernel: ir.Kernel) -> str:
@@ -75,13 +77,20 @@ class _Printer:
                 yield s.body
             case ir.For():
                 box = " x ".join(f"[{self.names(pair)})" for pair in s.bounds)
-                yield f"{'parallel ' * s.parallel}for {self.names(s.indices)} in {box}:"
+                blocks = f", in blocks of {s.block_dim}" * (s.parallel and cooperates(s))
+                yield f"{'parallel ' * s.parallel}for {self.names(s.indices)} in {box}{blocks}:"
                 yield s.body
             case ir.Routine():
                 yield f"routine {s.name}:"
                 yield s.body
             case ir.Recurse():
                 yield f"recurse into {s.name}, at most {s.limit} deep"
+            case simt.Share(array=array):
+                yield f"shared {self.name(array)}: {array.type} of shape {array.shape}"
+            case simt.Meet():
+                yield f"meet {s.scope} {self.names(s.operands)}".rstrip()
+            case simt.Fence():
+                yield f"fence {s.scope}"
             case ir.Fault():
                 yield f"{'read ' * s.is_read}fault {s.cause!r}"
             case ir.Print() | ir.Fail():
@@ -106,6 +115,17 @@ class _Printer:
             case ir.Atomic():
                 condition = f" if {self.name(s.expected)}" if s.expected else ""
                 return f"atomic {s.op} {self.place(s.place)}, {self.name(s.operand)}{condition}"
+            case simt.Shuffle():
+                return f"shuffle {self.names(s.operands)}"
+            case simt.Reduce():
+                return f"reduce {s.scope} by {s.op} {self.names(s.operands)}"
+            case simt.Scan():
+                return f"scan by {s.op} {self.names(s.operands)}"
+            case external.Call(function=function):
+                kinds = ", ".join(f"{x.type}{'*' * x.is_pointer}" for x in function.parameters)
+                return f"call {function.name}({kinds}) at {function.address:#x} on {self.names(s.operands)}"
+            case external.Output():
+                return f"output {s.position} of {self.names(s.operands)}"
         raise TypeError(s)
 
 

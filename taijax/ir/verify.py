@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from taijax.errors import TaichiSyntaxError
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import mentioned, operands
+from taijax.ir import simt
+from taijax.ir.analysis import defined, mentioned, operands
 from taijax.ir.ops import ATOMIC_OPS, OPS
 from taijax.types.scalar import i32, u1
 
@@ -28,9 +29,10 @@ class _Position(NamedTuple):
     loop: ir.For | ir.While | None = None
     """The one that a jump would leave."""
     routines: tuple[str, ...] = ()
+    is_parallel: bool = False
 
     def inside(self, loop: ir.For | ir.While | None) -> _Position:
-        return _Position(False, loop, self.routines)
+        return _Position(False, loop, self.routines, self.is_parallel or (isinstance(loop, ir.For) and loop.parallel))
 
     def admits(self, statement: ir.Statement) -> bool:
         match statement:
@@ -44,6 +46,8 @@ class _Position(NamedTuple):
                 return bool(self.routines)
             case ir.Recurse():
                 return statement.name in self.routines
+            case simt.Cooperation():
+                return self.is_parallel
         return True
 
 
@@ -59,7 +63,7 @@ class _Verifier:
             self.statement(statement, position)
         if then_uses:
             self.check_scope(then_uses)
-        self.visible -= {s.var if isinstance(s, ir.Declare) else s for s in block}
+        self.visible -= {name for s in block for name in defined(s)}
 
     def check_scope(self, statement: ir.Statement) -> None:
         if not all(map(self.sees, mentioned(statement))):  # Users can smuggle one out, in a Python list.
@@ -71,10 +75,8 @@ class _Verifier:
         if not _well_typed(statement) or not position.admits(statement):
             raise MalformedIR(statement.span.explain(f"malformed {type(statement).__name__}"))
         match statement:
-            case ir.Instruction():
-                self.visible.add(statement)
-            case ir.Declare():
-                self.visible.add(statement.var)
+            case ir.Instruction() | ir.Declare() | simt.Share():
+                self.visible.update(defined(statement))
             case ir.If():
                 self.block(statement.then, position.inside(position.loop))
                 self.block(statement.otherwise, position.inside(position.loop))
@@ -86,7 +88,9 @@ class _Verifier:
                 self.block(statement.body, position.inside(statement))
                 self.visible.difference_update(statement.indices)
             case ir.Routine():
-                self.block(statement.body, _Position(routines=(*position.routines, statement.name)))
+                self.block(
+                    statement.body, position.inside(None)._replace(routines=(*position.routines, statement.name))
+                )
 
 
 def _are_indices(values: tuple[ir.Value, ...], count: int) -> bool:
@@ -129,6 +133,8 @@ def _well_typed(s: ir.Statement) -> bool:
             return s.condition.type is u1
         case ir.For():
             return _are_indices(operands(s), 2 * len(s.indices))
+        case simt.Collective():
+            return s.operands[0].type is s.type is s.type.dtype and all(x.type is i32 for x in s.operands[1:])
         case ir.Print() | ir.Fail():
             return not any(value.type.shape for value in s.message.values)
     return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from taijax.ir import external, simt
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses, blocks, walk
 from taijax.jax_backend.plain.footprint import Footprints
@@ -15,6 +16,7 @@ _OPS = {
     **dict.fromkeys(["exp", "log", "tanh", "asin", "acos", "atan2"], 0.6),
     **dict.fromkeys(["sin", "cos", "tan", "pow"], 2.0),
 }
+_CALL = 10.0
 _UNKNOWN_TRIPS = 16
 _UNEVEN_BRANCH = 5.0  # It may be skipped by a tile in which no lane takes it.
 
@@ -55,6 +57,10 @@ class Costs:
         match s:
             case ir.Apply():
                 return _OPS.get(s.op, _ARITHMETIC)
+            case simt.Collective():
+                return _GATHER
+            case external.Call():
+                return _CALL
             case ir.Load() | ir.Store() | ir.Atomic() if isinstance(s.place.root, ir.Buffer):
                 terms = (term for at in s.place.index for term, _ in self.footprints.form(at).terms)
                 outline = self.footprints.outline

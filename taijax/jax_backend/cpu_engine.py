@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from taijax.jax_backend import barrier
+from taijax.ir.external import Function
+from taijax.jax_backend import barrier, calling
 from taijax.jax_backend.engine import State, Update, combine
 from taijax.jax_backend.jax_engine import JaxEngine
 from taijax.jax_backend.lane_ops import Array, identity, is_concrete
@@ -54,6 +55,14 @@ class CpuEngine(JaxEngine):
 
     def meet(self, flags: Array, worker: Array, workers: Array, planes: State) -> tuple[Array, State]:
         return barrier.meet(flags, worker, workers, planes)
+
+    def call(self, function: Function, mask: Array, columns: Sequence[Array]) -> Sequence[Array]:
+        """By XLA's own foreign calls, which need no Python."""
+        name = f"taijax {function.address} {function.parameters}"
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(calling.xla_handler(function, jax.ffi.include_dir())))
+        shapes = [jax.ShapeDtypeStruct(column.shape, column.dtype) for column in columns]
+        in_place = {k + 1: k for k in range(len(columns))}
+        return jax.ffi.ffi_call(name, shapes, has_side_effect=True, input_output_aliases=in_place)(mask, *columns)
 
     def slice(self, array: Array, starts: Sequence[Array], sizes: Sequence[int]) -> Array:
         return super().slice(array, _unsigned(starts), sizes)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from taijax.ir.external import Function
 from taijax.jax_backend.lane_ops import Array, evaluate, identity
 from taijax.types.scalar import from_numpy
 
@@ -71,6 +72,10 @@ class Engine(ABC):
     @abstractmethod
     def tell_host(self, listener: Callable[..., None], *arrays: Array) -> None:
         """Call `listener` with NumPy arrays, in program order."""
+
+    @abstractmethod
+    def call(self, function: Function, mask: Array, columns: Sequence[Array]) -> Sequence[Array]:
+        """Gives the columns as the calls of the lanes in the mask leave them. The last is not for the function."""
 
     def every(self, array: Array, stride: int) -> Array:
         return array[::stride]

@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import io_callback
 
+from taijax.ir.external import Function
+from taijax.jax_backend import calling
 from taijax.jax_backend.engine import Engine, State, Update
 from taijax.jax_backend.lane_ops import Array, is_concrete
 
@@ -68,12 +71,26 @@ class JaxEngine(Engine):
         return self.loop(lambda s: s[0], lambda s: (np.False_, body(s[1])), (holds, state))[1]
 
     def tell_host(self, listener: Callable[..., None], *arrays: Array) -> None:
-        # The callback's thread has no `enable_x64`, and would narrow 64-bit values.
-        types = [(array.dtype, array.shape) for array in arrays]
+        octets, restored = _as_bytes(arrays)
+        jax.debug.callback(lambda *raw: listener(*restored(raw)), *octets, ordered=True)
 
-        def receive(*raw: Array) -> None:
-            listener(*(np.asarray(data).view(dtype).reshape(shape) for data, (dtype, shape) in zip(raw, types)))
+    def call(self, function: Function, mask: Array, columns: Sequence[Array]) -> Sequence[Array]:
+        octets, restored = _as_bytes([mask, *columns])
 
-        # Without the barrier XLA merges these bitcasts with earlier ones, wrongly.
-        flat = lax.optimization_barrier([jnp.ravel(array) for array in arrays])
-        jax.debug.callback(receive, *(array.view(np.uint8) for array in flat), ordered=True)
+        def on_host(*raw: Array) -> list[Array]:
+            return [column.view(np.uint8) for column in calling.on_host(function, *restored(raw))]
+
+        left = io_callback(on_host, [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in octets[1:]], *octets)
+        return [raw.view(column.dtype) for raw, column in zip(lax.optimization_barrier(left), columns)]
+
+
+def _as_bytes(arrays: Sequence[Array]) -> tuple[list[Array], Callable[[Sequence[Array]], list[Array]]]:
+    """For a callback, whose thread has no `enable_x64` and would narrow 64-bit values. Also gives the way back."""
+    types = [(array.dtype, array.shape) for array in arrays]
+
+    def restored(raw: Sequence[Array]) -> list[Array]:
+        return [np.asarray(data).view(dtype).reshape(shape) for data, (dtype, shape) in zip(raw, types)]
+
+    # Without the barrier XLA merges these bitcasts with earlier ones, wrongly.
+    flat = lax.optimization_barrier([jnp.ravel(array) for array in arrays])
+    return [array.view(np.uint8) for array in flat], restored

@@ -6,9 +6,12 @@ import functools
 from collections.abc import Sequence
 
 from taijax.errors import Span
+from taijax.ir import external, simt
 from taijax.ir import nodes as ir
 from taijax.ir.ops import DIVISIONS
 from taijax.jax_backend.address import Address
+from taijax.jax_backend.blocks import Rendezvous
+from taijax.jax_backend.collectives import Collectives
 from taijax.jax_backend.engine import Engine
 from taijax.jax_backend.lane_ops import Array, namespace
 from taijax.jax_backend.lanes import FALSE, TRUE, Lanes, apply, constant, select
@@ -86,6 +89,15 @@ class Machine:
                 self.require(FALSE, s.rule, s.cause, s.span)
             case Check():
                 self.element(s.place, s.span, True)
+            case simt.Share():
+                self.share(s.array)
+            case simt.Fence():
+                self.memory.flush()
+            case Rendezvous() if not self.masks.active.is_uniform:
+                *mask, population = self.scalars(s.operands)
+                rule = "simt.mask" if mask else "simt.barrier"
+                have_met = self.collectives().have_met(s.scope, population, *mask)
+                self.require(have_met, rule, f"only some threads of a {s.scope} come here", s.span)
 
     def declare(self, s: ir.Declare) -> None:
         if isinstance(s.var, Stack):
@@ -110,6 +122,22 @@ class Machine:
         for stack in (root for root in roots if isinstance(root, Stack)):
             layout = Layout(self.tile.sizes, stack.type, is_stacked=True)
             self.memory.attach(stack, layout, [self.engine.xp.zeros(layout.plane_shape, stack.type.dtype.numpy)])
+
+    def share(self, array: simt.SharedArray) -> None:
+        layout = Layout.for_field((self.tile.count // self.tile.sizes[-1], *array.shape), array.type)
+        zeros = (self.engine.xp.zeros(layout.plane_shape, array.type.dtype.numpy) for _ in range(layout.plane_count))
+        self.memory.attach(array, layout, list(zeros))
+
+    def collectives(self) -> Collectives:
+        return Collectives(self.engine, self.tile, self.masks.active)
+
+    def call(self, s: external.Call) -> Components:
+        """The fault word passes through each call, which keeps XLA from dropping calls or reordering them."""
+        given = self.scalars(s.operands)
+        mask, *columns = (self.tile.spread(lanes).reshape(-1) for lanes in (self.masks.active, *given))
+        *left, word = self.engine.call(s.function, mask, [*columns, self.fault_word().reshape(1)])
+        self.faults = Lanes(word.reshape(()), i32)
+        return [Lanes(column.reshape(self.tile.shape), x.dtype) for column, x in zip(left, given)]
 
     def say(self, s: ir.Print | ir.Fail) -> None:
         mask = self.tile.spread(self.masks.active)
@@ -141,6 +169,16 @@ class Machine:
                 return [self.lengths[s.buffer]]
             case ir.Extent():
                 return [constant(self.memory.layouts[s.buffer].shape[s.axis])]
+            case simt.Shuffle():
+                return [self.collectives().shuffle(*self.scalars(s.operands))]
+            case simt.Reduce():
+                return [self.collectives().reduce(s.op, self.value(s.operands[0])[0], s.scope)]
+            case simt.Scan():
+                return [self.collectives().scan(s.op, *self.scalars(s.operands))]
+            case external.Call():
+                return self.call(s)
+            case external.Output():
+                return [self.values[s.operands[0]][s.position]]
         raise TypeError(s)
 
     def check_integer_op(self, s: ir.Apply, last_operand: Components) -> None:
@@ -171,12 +209,15 @@ class Machine:
         index = self.scalars(place.index)
         if isinstance(place.root, ir.Var) and self.memory.layouts[place.root].shape:
             index = [self.tile.position(self.engine, axis) for axis in range(len(self.tile.sizes))]
+        elif isinstance(place.root, simt.SharedArray):
+            index[0] = self.tile.block(self.engine)
         address = self.memory.address(place.root, index, self.tile)
         if is_checked and place.root in self.lengths:
             is_inside = address.inside & (address.coordinates[0] < self.lengths[place.root])
             self.require(is_inside, "mem.bounds", "an index is outside the array", span)
         elif is_checked and not isinstance(place.root, Partial):
-            self.require(address.inside, "mem.bounds", f"an index is outside shape {address.shape}", span)
+            shape = place.root.shape if isinstance(place.root, simt.SharedArray) else address.shape
+            self.require(address.inside, "mem.bounds", f"an index is outside shape {shape}", span)
         return address
 
     def extract(self, scalars: Components, whole: ir.Root | ir.Value, at: Sequence[ir.Value], span: Span) -> Lanes:

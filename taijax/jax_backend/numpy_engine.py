@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from taijax.ir.external import Function
+from taijax.jax_backend import calling
 from taijax.jax_backend.engine import Engine, State, Update
 from taijax.jax_backend.lane_ops import Array
 
@@ -59,3 +61,6 @@ class NumpyEngine(Engine):
 
     def tell_host(self, listener: Callable[..., None], *arrays: Array) -> None:
         listener(*arrays)
+
+    def call(self, function: Function, mask: Array, columns: Sequence[Array]) -> Sequence[Array]:
+        return calling.on_host(function, mask, *columns)

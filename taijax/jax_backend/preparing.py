@@ -8,6 +8,7 @@ from dataclasses import replace
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import operands, walk
 from taijax.ir.editing import Rewriter, only
+from taijax.jax_backend.blocks import in_blocks
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.plain.collapsing import collapsed, has_nest
 from taijax.jax_backend.plain.scalarise import scalarised
@@ -16,8 +17,8 @@ from taijax.jax_backend.routines import without_routines
 
 
 def prepared(kernel: ir.Kernel, layouts: Sequence[Layout] | None = None) -> ir.Kernel:
-    """Without routines. If the shapes of its buffers are settled, nests of loops are collapsed where that pays."""
-    kernel = with_single_draws(_without_variations(without_routines(kernel)))
+    """In blocks, and without routines. If its buffers' shapes are settled, nests are collapsed where that pays."""
+    kernel = with_single_draws(_without_variations(in_blocks(without_routines(kernel))))
     if layouts is None or any(layout.is_padded for layout in layouts) or not any(map(has_nest, kernel.body)):
         return kernel
     shapes = {buffer: layout.shape for buffer, layout in zip(kernel.buffers, layouts)}

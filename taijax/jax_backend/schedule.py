@@ -9,7 +9,8 @@ from enum import Enum
 
 from taijax.errors import Span
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import Effects, accesses, effects, parallel_loops, used_values, walk
+from taijax.ir import simt
+from taijax.ir.analysis import Effects, accesses, cooperates, effects, parallel_loops, used_values, walk
 from taijax.jax_backend.layout import MOST_PLANES
 from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.sharing.nodes import Shared
@@ -48,6 +49,7 @@ XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False, fe
 XLA_ACCELERATOR = Target(most_lanes=1 << 26)
 
 _DIVERGENT_LANES, _STRAIGHT_LANES, _LIGHT_LANES = 64, 256, 512
+_CALLING_LANES = 1 << 12
 _SHORTEST_ROW = 24
 _FEWEST_SHARED_LANES, _FEWEST_SHARED_TILES = 32, 8
 _LIGHT, _WORTH_UNROLLING = 60, 400  # weight
@@ -79,6 +81,7 @@ class Planner:
         self._effects: dict[int, Effects] = {}
         self._variances: dict[object, Variance] = {}
         loops = parallel_loops(kernel.body)
+        self._cooperative = set(filter(cooperates, loops))
         self._spinning = set(filter(self._may_spin, loops))
         self._affordable_lanes = {loop: max(1, _MOST_PRIVATE_SCALARS // self._private_scalars(loop)) for loop in loops}
         self.unrolls = any(self.effects(x.body).loops for x in loops) and effects(kernel.body).weight < _WORTH_UNROLLING
@@ -98,7 +101,7 @@ class Planner:
     def skips(self, block: ir.Block, tile: Tile, is_uniform: bool) -> bool:
         """Whether to test that some lane is active before running the block under its mask."""
         done = self.effects(block)
-        if self.target.is_eager or done.talks:
+        if self.target.is_eager or done.talks or done.calls_out:
             return True
         if is_uniform:
             return done.weight > _WORTH_A_UNIFORM_BRANCH
@@ -109,21 +112,29 @@ class Planner:
         atomics = (s for s in accesses(block) if isinstance(s, ir.Atomic))
         return sum(s in self.used and isinstance(s.place.root, ir.Buffer) for s in atomics)
 
-    def trims(self, iterations: int) -> bool:
+    def can_stage(self, done: Effects) -> bool:
+        return self.target.stages and not (done.talks or done.calls_out)
+
+    def trims(self, loop: ir.For, iterations: int) -> bool:
         """Whether to look for idle edges. Cutting them from a small box saves less than it costs in whole rows."""
-        return iterations >= _WORTH_TRIMMING and not self.target.is_eager
+        return iterations >= _WORTH_TRIMMING and not (self.target.is_eager or loop in self._cooperative)
 
     def tile(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> Tile:
         """`extents` are None where only the run knows them."""
         schedule, reason = self._choose(loop, extents, {root: shapes[root] for root in self.effects(loop).writes})
-        stages = self.target.stages and not self.effects(loop).talks and schedule is not Schedule.WHOLE
+        stages = self.can_stage(self.effects(loop)) and schedule is not Schedule.WHOLE
         if schedule is Schedule.TILES:
             lanes, reason = self._lanes(loop, extents, shapes), reason or self._character(loop)[1]
         elif schedule is Schedule.WHOLE:
             lanes = _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes
         else:
             lanes = 1
-        tile = Tile(_fit(extents, min(lanes, self._affordable_lanes[loop])), stages)
+        lanes = min(lanes, self._affordable_lanes[loop])
+        if loop in self._cooperative:
+            blocks = _fit(extents[:-1], max(1, lanes // loop.block_dim))
+            tile = Tile((*((1,) * len(blocks) if schedule is Schedule.LANE else blocks), loop.block_dim), stages)
+        else:
+            tile = Tile(_fit(extents, lanes), stages)
         form = f"vectorised in tiles of {' x '.join(map(str, tile.sizes))}" if tile.shape else "not vectorised"
         self.note(loop.span, f"{form} (schedule {schedule.value!r}), as {reason}")
         return tile
@@ -135,6 +146,10 @@ class Planner:
     def _character(self, loop: ir.For) -> tuple[int, str]:
         """The lanes that suit a body: few if some may wait for others, and otherwise what fits in the cache."""
         variance, done = self.variance(loop), self.effects(loop.body)
+        if done.calls_out:
+            return _CALLING_LANES, "one call of a loop in C then serves many iterations"
+        if loop in self._cooperative:
+            return self.target.fewest_lanes, "the threads of a block go in lockstep"
         if divergent := [s for s in walk(loop.body) if isinstance(s, ir.For | ir.While) and variance.of(s)]:
             # Neighbours tend to stop together. Not so in a walk through lists, where wide tiles at least cost less.
             walks_lists = any(variance.of(*s.place.index) is Kind.VARYING for s in accesses(divergent))
@@ -146,6 +161,8 @@ class Planner:
 
     def _lanes(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> int:
         lanes, row = self._character(loop)[0], extents[-1] if extents else None
+        if loop in self._cooperative:
+            return lanes
         if isinstance(loop, Shared) and self.effects(loop.body).loops and None not in extents:
             lanes = min(lanes, max(_FEWEST_SHARED_LANES, math.prod(filter(None, extents)) // _FEWEST_SHARED_TILES))
         return min(lanes, row) if row and row >= _SHORTEST_ROW and not self._rows_join(loop, extents, shapes) else lanes
@@ -165,10 +182,13 @@ class Planner:
         """What each lane keeps in memory."""
         tables = [s.var for s in walk(loop.body) if isinstance(s, ir.Declare) and s.var in self.tables]
         stacks = [root for root in self.effects(loop).writes if isinstance(root, Stack)]
-        return max(1, sum(var.type.size for var in tables + stacks))
+        shared = sum(math.prod(s.array.shape) * s.array.type.size for s in loop.body if isinstance(s, simt.Share))
+        return max(1, sum(var.type.size for var in tables + stacks) + shared // loop.block_dim)
 
     def _may_spin(self, loop: ir.For) -> bool:
         """A lane that waits for a lock would keep the lane that holds it from ever going on in lockstep."""
+        if any(isinstance(s, simt.Fence) and s.scope == "grid" for s in walk(loop.body)):
+            return any(isinstance(s, ir.While) for s in walk(loop.body))
         waits = (s for inner in walk(loop.body) if isinstance(inner, ir.While) for s in walk([inner]))
         is_private = self.variance(loop).is_private
         return any(isinstance(s, ir.Atomic) and s in self.used and not is_private(s.place.root) for s in waits)
@@ -192,7 +212,13 @@ class Planner:
         self, loop: ir.For, extents: Sequence[int | None], written: Mapping[ir.Root, Shape]
     ) -> bool:
         """XLA spreads whole arrays over its threads, but their temporaries go through main memory."""
-        if self.effects(loop.body).loops or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS:
+        done = self.effects(loop.body)
+        if (
+            done.loops
+            or done.calls_out
+            or loop in self._cooperative
+            or math.prod(extent or 0 for extent in extents) < _WORTH_THREADS
+        ):
             return False
         variance, results = self.variance(loop), sum(root.type.size for root in written)
         # Each result is a pass over all the inputs, which threads make up for only if there is much to compute.

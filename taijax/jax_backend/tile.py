@@ -53,6 +53,13 @@ class Tile:
             data = np.indices(self.sizes, np.int32)[axis].ravel()
         return Lanes(data, i32, (0, size - 1), Ramp(constant(0), tuple(int(a == axis) for a in range(len(self.sizes)))))
 
+    def block(self, engine: Engine) -> Lanes:
+        """Which of the tile's rows along its last axis a lane is in."""
+        number = constant(0)
+        for axis, size in enumerate(self.sizes[:-1]):
+            number = number * size + self.position(engine, axis)
+        return number
+
     def lane(self, engine: Engine) -> Lanes:
         """Its position along the last axis of the array of lanes."""
         if not self.shape:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from enum import IntEnum
 
+from taijax.ir import external, simt
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import operands
 from taijax.jax_backend.routines import Stack
@@ -85,7 +86,7 @@ class Variance:
                 return max(self.of(s.tensor), self._scrambled(*s.component))
             case ir.Load() | ir.Atomic() if self.is_private(s.place.root):
                 return max(self.of(s.place.root), self._scrambled(*s.place.component))
-            case ir.Atomic() | ir.Load(place=ir.Place(root=Stack())):
+            case ir.Atomic() | ir.Load(place=ir.Place(root=Stack())) | simt.Collective() | external.Call():
                 return Kind.VARYING
             case ir.Load() if self.of(*operands(s)):
                 return Kind.VARYING

@@ -220,7 +220,7 @@ class Vectoriser(Machine):
 
     def staged(self, loop: ir.For | ir.While, run: Callable[[], None], is_wanted: bool) -> None:
         effects = self.planner.effects(loop)
-        if is_wanted and self.planner.target.stages and not effects.talks:
+        if is_wanted and self.planner.can_stage(effects):
             self.through(self.engine.stage, effects, run)
         else:
             run()
@@ -267,7 +267,7 @@ class Vectoriser(Machine):
         self.planner.is_quiet = isinstance(loop, Merge) or self.planner.target.is_eager
         bounds = [self.scalars(pair) for pair in loop.bounds]
         box = [range(begin.low, end.low) for begin, end in bounds if None not in (begin.known, end.known)]
-        if len(box) == len(bounds) and self.planner.trims(math.prod(map(len, box))):
+        if len(box) == len(bounds) and self.planner.trims(loop, math.prod(map(len, box))):
             bounds = [[constant(axis.start), constant(axis.stop)] for axis in trimmed(self, loop, box)]
         extents = [select(begin < end, end - begin, constant(0)).maximum(0) for begin, end in bounds]
         if isinstance(loop, Shared):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from taijax.errors import NotBuiltError, TaichiAssertionError
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import cooperates, effects
 from taijax.oracle import sparse
 from taijax.oracle.case_runner import gist
 from taijax.oracle.comparing import (
@@ -61,6 +62,14 @@ Journaling = Callable[[Finding | None, Attempt | None], None]
 """Is told before each launch what to report if the process ends during it."""
 
 
+def _why_no_replay(kernel: ir.Kernel) -> str | None:
+    if any(map(cooperates, kernel.body)):
+        return "its threads work together through ti.simt"
+    if effects(kernel.body).calls_out:
+        return "it calls an external function"
+    return sparse.PAGED if sparse.is_paged(kernel) else None
+
+
 def contents(memory: Memories) -> list[NDArray[Any]]:
     return [x.copy() if isinstance(x, np.ndarray) else x.to_numpy() for x in memory]
 
@@ -98,8 +107,8 @@ class Checker(Observer):
         if self.steps[name] > self.budget * (1 + math.log2(tally.launches)):
             tally.leave("more launches than the budget allows")
             return None
-        if sparse.is_paged(kernel):
-            tally.leave(sparse.PAGED)
+        if reason := _why_no_replay(kernel):
+            tally.leave(reason)
             return None
         tally.replayed += 1
         sparse.list_active_cells(kernel, inputs := contents(memory))

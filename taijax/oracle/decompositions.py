@@ -12,7 +12,8 @@ from taijax.frontend.expr import Expr, declare, lower
 from taijax.frontend.typed import convert
 from taijax.ir import nodes as ir
 from taijax.oracle.ranges import ANY_FLOAT, Range, ends, floats
-from taijax.refinterp.interpreter import Components, Interpreter
+from taijax.refinterp.interpreter import Interpreter
+from taijax.refinterp.values import Components
 
 ORTHOGONAL = {"svd": (True, False, True), "polar_decompose": (True, False), "sym_eig": (False, True)}
 """For each factor, whether it is. Such a factor is free [linalg.freedom], or else may be ill-conditioned."""

@@ -25,11 +25,12 @@ from taijax.oracle.decompositions import Decomposition
 from taijax.oracle.memory import Bounds, Key
 from taijax.oracle.ranges import Range, anything, ends, hull
 from taijax.oracle.sampling import Start, Walk
-from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
+from taijax.refinterp.interpreter import Interpreter
 from taijax.refinterp.mistakes import Undefined
 from taijax.refinterp.packed import noted, scalars_in
 from taijax.refinterp.races import Races
 from taijax.refinterp.racing import Race, hazards_of
+from taijax.refinterp.values import Components, Jump, Position
 
 BRANCH, ADDRESS = "a branch or a loop on a value that may vary", "an index that may vary"
 ORDER, TOO_LONG = "atomics whose order shows", "more trips than the budget allows"

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from taijax.ir import nodes as ir
 from taijax.ir import sparse
 from taijax.ir.analysis import effects
+from taijax.ir.opacity import require_derivatives
 from taijax.refinterp.arithmetic import evaluate, fit
 from taijax.refinterp.calculus import SLOPES, chained
-from taijax.refinterp.interpreter import Components, Interpreter, Position, view
+from taijax.refinterp.interpreter import Interpreter, view
 from taijax.refinterp.racing import RaceFinder
+from taijax.refinterp.values import Components, Position
 from taijax.types.scalar import ScalarType, f64
 
 Address: TypeAlias = tuple[ir.Buffer, Position, int]
@@ -188,6 +190,7 @@ class ReferenceDerivatives:
     rereads = None
 
     def __init__(self, kernel: ir.Kernel, active: Collection[ir.Buffer], arrays: Callable[[Any], Arrays]) -> None:
+        require_derivatives(kernel, active)
         self.kernel, self.arrays = kernel, arrays
         self.active = [buffer for buffer in kernel.buffers if buffer in active]
 

@@ -7,28 +7,23 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from taijax.errors import TaichiAssertionError, UndefinedBehaviour
+from taijax.ir import external, sparse
 from taijax.ir import nodes as ir
-from taijax.ir import sparse
-from taijax.ir.analysis import defined, walk
+from taijax.ir.analysis import cooperates, defined, walk
 from taijax.limits import deeper_stack, too_deep
 from taijax.refinterp.arithmetic import operation
+from taijax.refinterp.calling import call
 from taijax.refinterp.mistakes import KINDS, Undefined, outside
 from taijax.refinterp.structure import Paged, Structure
+from taijax.refinterp.threads import Blocks, Thread
+from taijax.refinterp.values import Components, Jump, Position, Values
 from taijax.types.scalar import ScalarType
-
-Components: TypeAlias = list[Any]
-"""A value: its scalars, row by row. It is never changed in place."""
-
-Position: TypeAlias = tuple[int, ...]
-"""Of an element in its buffer, from zero. That of a local is empty."""
-
-Jump: TypeAlias = ir.Break | ir.Continue | ir.Return | None
 
 _FRAMES_PER_CALL = 2000  # Of Python's own, for the blocks and loops between one call and the next.
 
@@ -36,15 +31,6 @@ _FRAMES_PER_CALL = 2000  # Of Python's own, for the blocks and loops between one
 def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDArray[Any]]) -> list[ir.Scalar]:
     """Launch a kernel. Each array has its buffer's shape followed by the element's, and is changed in place."""
     return Interpreter(replace(kernel, original=None), arrays).launch(arguments)
-
-
-class _Values(dict[ir.Value | ir.Var, Components]):
-    """What each name holds now. No statement computes a constant, so it enters when first used."""
-
-    def __missing__(self, name: ir.Value | ir.Var) -> Components:
-        if not isinstance(name, ir.Const):
-            raise KeyError(name)
-        return self.setdefault(name, [name.value])
 
 
 class _Arrays(dict[ir.Buffer, Any]):
@@ -62,11 +48,11 @@ class Interpreter:
     def __init__(self, kernel: ir.Kernel, arrays: Sequence[NDArray[Any]]) -> None:
         self.kernel, self.arrays = kernel.original or kernel, _Arrays(zip(kernel.buffers, arrays))
         self.structure = Structure(self.arrays)
-        self.values = _Values()
+        self.values = Values()
         self.statement: Any = None
         self.loops: list[ir.For] = []
         self.routines: dict[str, ir.Routine] = {}
-        self.owned: dict[ir.Routine, list[ir.Value | ir.Var]] = {}
+        self.owned: dict[ir.Routine, list[Any]] = {}
         self.depth = 0
 
     def launch(self, arguments: Sequence[ir.Scalar]) -> list[ir.Scalar]:
@@ -141,11 +127,17 @@ class Interpreter:
         return bool(self.values[loop.condition][0])
 
     def iterate(self, loop: ir.For) -> Jump:
-        for point in self.order(loop, [range(*self.scalars(pair)) for pair in loop.bounds]):
+        if loop.parallel and cooperates(loop):  # [simt.block]
+            Blocks(self, loop).run(self.box_of(loop))
+            return None
+        for point in self.order(loop, self.box_of(loop)):
             self.enter(loop, point)
             if (jump := self.block(loop.body)) and not isinstance(jump, ir.Continue):
                 return _beyond_loop(jump)
         return None
+
+    def box_of(self, loop: ir.For) -> list[range]:
+        return [range(*self.scalars(pair)) for pair in loop.bounds]
 
     def order(self, loop: ir.For, box: list[range]) -> Iterable[tuple[int, ...]]:
         """Index order is one of those that a parallel loop allows [par.order]."""
@@ -156,6 +148,12 @@ class Interpreter:
     def enter(self, loop: ir.For, point: tuple[Any, ...]) -> None:
         for index, at in zip(loop.indices, point):
             self.values[index] = [at]
+
+    def resume(self, thread: Thread) -> None:
+        self.values = thread.values
+
+    def order_memory(self, scope: str, threads: list[Thread]) -> None:
+        """Threads that take turns need no fence."""
 
     def recurse(self, routine: ir.Routine, limit: int) -> None:
         if self.depth == limit:
@@ -205,6 +203,10 @@ class Interpreter:
                 return [self.arrays[s.buffer].shape[s.axis]]
             case sparse.Structural():
                 return [self.structural(s, tuple(self.scalars(s.index))) or 0]
+            case external.Call():  # [external.once]
+                return call(s.function, self.scalars(s.operands))
+            case external.Output():
+                return [self.values[s.operands[0]][s.position]]
         raise TypeError(s)
 
     def structural(self, s: sparse.Structural, index: Position) -> int | None:

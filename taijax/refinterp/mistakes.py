@@ -26,6 +26,9 @@ KINDS = {
     "op.shift-range": Kind("invalid-shift", "a count is from 0 to one less than the bits of the value that is shifted"),
     "op.negative-power": Kind("invalid-power", "cast the base to a float"),
     "grad.overwrite": Kind("overwritten", "write the new value to another field, or to another index of this one"),
+    "simt.barrier": Kind("divergent-barrier", "move the barrier out of the branch, or give all threads the same trips"),
+    "simt.mask": Kind("divergent-warp", "take the mask from ti.simt.warp.ballot(condition) before the branch"),
+    "simt.unwritten": Kind("unwritten", "a shared array does not start as zeros; store to it before a barrier"),
     "func.depth": Kind("recursion-depth", "see that every path reaches a case that returns without a call"),
 }
 """By the rule of the spec."""

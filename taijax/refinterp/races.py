@@ -14,6 +14,8 @@ Iteration = tuple[int, ...]
 
 class Access(NamedTuple):
     iteration: Iteration
+    party: Hashable
+    """The iteration, or the threads whose accesses count as one."""
     statement: ir.Access
     old: Any
     new: Any
@@ -41,21 +43,35 @@ class Access(NamedTuple):
 
 
 class Races:
-    """An iteration ends before the next starts, so the first few accesses to a scalar stand for all."""
+    """A party ends before the next starts, so the first few accesses to a scalar stand for all.
 
-    def __init__(self, claims: Container[ir.Statement] = ()) -> None:
-        self.claims = claims
+    If parties take turns instead, those of two parties do.
+    """
+
+    def __init__(self, claims: Container[ir.Statement] = (), takes_turns: bool = False) -> None:
+        self.takes_turns, self.claims = takes_turns, claims
         """The atomics that take a lock, if they change their scalar."""
         self._kept: dict[Hashable, list[Access]] = {}
-        self.start(())
-
-    def start(self, iteration: Iteration) -> None:
-        self.iteration, self._stored = iteration, set[Hashable]()
+        self.iteration: Iteration = ()
+        self.party: Hashable = ()
+        self._stored: set[Hashable] = set()
+        self._touched: list[Hashable] = []
         self._locks: tuple[tuple[Hashable, Any], ...] = ()
+
+    def start(self, iteration: Iteration, party: Hashable = None) -> None:
+        self.iteration, party = iteration, iteration if party is None else party
+        if party != self.party:
+            self.party, self._stored, self._touched, self._locks = party, set(), [], ()
+
+    def forget_party(self) -> None:
+        """Nothing races with what it has done so far."""
+        while self._touched:
+            kept = self._kept[self._touched.pop()]
+            kept[:] = [x for x in kept if x.party != self.party]
 
     def is_shared(self, scalar: Hashable) -> bool:
         """Whether an earlier iteration has made an atomic change to it."""
-        return any(x.iteration != self.iteration and type(x.statement) is ir.Atomic for x in self._kept.get(scalar, ()))
+        return any(x.party != self.party and type(x.statement) is ir.Atomic for x in self._kept.get(scalar, ()))
 
     def note(self, s: ir.Access, scalar: Hashable, old: Any, new: Any) -> tuple[Access, Access] | None:
         """If it races: the earlier access, and this one."""
@@ -63,7 +79,7 @@ class Races:
             self._stored.add(scalar)
         elif type(s) is ir.Load and scalar in self._stored:  # Any other value there would race with that store.
             return None
-        access = Access(self.iteration, s, old, new, self._locks)
+        access = Access(self.iteration, self.party, s, old, new, self._locks)
         if type(s) is not ir.Load and (scalar, new) in self._locks and access.changes:
             self._locks = tuple(lock for lock in self._locks if lock[0] != scalar)
         elif s in self.claims and access.changes:
@@ -72,12 +88,15 @@ class Races:
 
         if (kept := self._kept.get(scalar)) is None:
             self._kept[scalar] = [access]
+            self._touched.append(scalar)
             return None
-        rival = next((x for x in kept if x.iteration != self.iteration and x.conflicts_with(access)), None)
+        rival = next((x for x in kept if x.party != self.party and x.conflicts_with(access)), None)
         alike = [x for x in kept if x.stands_for(access)]
         is_second_value = type(s) is ir.Store and len(alike) == 1 and _differ(alike[0].new, new)
-        if (is_second_value or not alike) and len(kept) < _MOST_KEPT:
+        is_second_party = self.takes_turns and len(alike) == 1 and alike[0].party != self.party
+        if (is_second_value or is_second_party or not alike) and len(kept) < _MOST_KEPT:
             kept.append(access)
+            self._touched.append(scalar)
         return rival and (rival, access)
 
 

@@ -10,17 +10,21 @@ from weakref import WeakKeyDictionary
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
-from taijax.ir import sparse
-from taijax.ir.analysis import accesses, effects, used_values
+from taijax.ir import simt, sparse
+from taijax.ir.analysis import accesses, cooperates, effects, used_values
 from taijax.ir.liveness import live_parts
-from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
+from taijax.refinterp.interpreter import Interpreter
 from taijax.refinterp.mistakes import KINDS, Undefined, written
 from taijax.refinterp.packed import noted
 from taijax.refinterp.races import Access, Races
 from taijax.refinterp.structure import coarser
+from taijax.refinterp.thread_races import ThreadRaces
+from taijax.refinterp.threads import Thread, number_of
+from taijax.refinterp.values import Components, Jump, Position
 from taijax.types.scalar import i32
 
 _ONE = ir.Const(i32, 1)
+_BARRIER = "these threads are in one block, so put ti.simt.block.sync() between the two accesses"
 
 
 class Race(Undefined):
@@ -33,6 +37,10 @@ class Race(Undefined):
         rival = earlier.statement.span.explain(f"and this {_deed(earlier, scalar)}, in iteration {other}")
         shared = f"{scalar} is declared outside the loop, so its iterations share it; " * isinstance(root, ir.Var)
         hint = f"{shared}{_advice(earlier, later)}\nhint: or {KINDS['par.race'].hint}"
+        if cooperates(loop):
+            box = interpreter.box_of(loop)
+            is_one_block = len({number_of(x.iteration, box) // loop.block_dim for x in accesses}) == 1
+            hint = _BARRIER if is_one_block else f"no barrier orders two blocks; {_advice(earlier, later)}"
         super().__init__("par.race", f"this {_deed(later, scalar)}", hint, [rival])
 
 
@@ -76,7 +84,8 @@ class Hazards:
         some = list(accesses(loop.body))
         claims = {s for s in some if isinstance(s, ir.Atomic) and s.op not in ("add", "mul") and s in self.used}
         roots = {s.place.root for s in some if s in claims or s.place.bits or not isinstance(s, ir.Atomic)}
-        return roots.intersection(effects(loop.body).writes), claims
+        shared = (s.array for s in loop.body if isinstance(s, simt.Share))
+        return roots.intersection(effects(loop.body).writes).union(shared), claims
 
 
 _hazards: WeakKeyDictionary[ir.Kernel, Hazards] = WeakKeyDictionary()
@@ -96,7 +105,7 @@ class RaceFinder(Interpreter):
         if not loop.parallel:
             return super().iterate(loop)
         self.at_risk, claims = self.hazards.of(loop)
-        self.races = Races(claims)
+        self.races = (ThreadRaces if cooperates(loop) else Races)(claims)
         super().iterate(loop)
         self.races, self.at_risk = Races(), set()
         return None
@@ -105,6 +114,19 @@ class RaceFinder(Interpreter):
         super().enter(loop, point)
         if loop.parallel:
             self.races.start(point)
+
+    def resume(self, thread: Thread) -> None:
+        super().resume(thread)
+        assert isinstance(self.races, ThreadRaces)
+        self.races.resume(thread)
+
+    def order_memory(self, scope: str, threads: list[Thread]) -> None:
+        assert isinstance(self.races, ThreadRaces)
+        loops, self.loops = self.loops, self.loops[:1]  # The inner ones have moved on since.
+        for scalar, (s, thread) in self.races.fence(scope, threads).items():
+            self.resume(thread)
+            self.survive(Undefined("simt.unwritten", f"no thread has written {self.spelled(*scalar)} yet"), s)
+        self.loops = loops
 
     def load(self, place: ir.Place, position: Position = ()) -> Components:
         if place.root not in self.at_risk or type(s := self.statement) is not ir.Load:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import blocks, walk
+from taijax.ir.opacity import require_derivatives
 from taijax.jax_backend.derivatives.access_rule import dry_run
 from taijax.jax_backend.derivatives.activity import dependents, is_local
 from taijax.jax_backend.derivatives.grafts import with_grafts
@@ -37,6 +38,7 @@ class Derivative:
     def __init__(
         self, kernel: ir.Kernel, shapes: Shapes, active: Collection[ir.Buffer], volatile: Container[ir.Root] | None
     ) -> None:
+        require_derivatives(kernel, active)
         self.original = kernel
         self.tangents = {x: replace(x, name=f"d{x.name}") for x in kernel.buffers if x in active}
         self.shapes = {**shapes, **{tangent: shapes[x] for x, tangent in self.tangents.items()}}

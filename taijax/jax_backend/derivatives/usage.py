@@ -18,7 +18,7 @@ class Usage:
     def __init__(self, kernel: ir.Kernel, shapes: Shapes) -> None:
         self._outline = Outline(scalarised(kernel, shapes).body)
         self._footprints = Footprints(self._outline, shapes)
-        self._accesses = [s for s in accesses(self._outline.block) if isinstance(s.place.root, ir.Buffer)]
+        self._accesses = [s for s in accesses(self._outline.block) if s.place.root in kernel.buffers]
         self.read = Regions(kernel, self._footprints, [s for s in self._accesses if isinstance(s, ir.Load)])
         self.written = Regions(kernel, self._footprints, [s for s in self._accesses if not isinstance(s, ir.Load)])
 

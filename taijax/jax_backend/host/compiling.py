@@ -33,6 +33,10 @@ class Compiled(NamedTuple):
     may_fault: bool
 
 
+def _calls_out(member: Executable) -> bool:
+    return member.planner.effects(member.kernel.body).calls_out
+
+
 class InPlaceProgram(Program):
     """Its notes are the worker's mailbox. If any member is shared, each row ends with a barrier."""
 
@@ -57,7 +61,7 @@ class InPlaceProgram(Program):
         def launch_and_note(state: State) -> State:
             state, outcome = launch(state, seat)
             mailbox = state.notes
-            if executable.reports.sites:
+            if executable.reports.sites or _calls_out(executable):
                 word = lax.min(mailbox[FAULTS + member], outcome.fault_word.astype(np.uint32))
                 mailbox = engine.overwrite(mailbox, [FAULTS + member], word.reshape(1))
             if outcome.results:
@@ -101,7 +105,8 @@ class InPlaceProgram(Program):
         return repr((*map(described, self.members), self.wiring, self.layouts, options))
 
     def compile(self) -> Compiled:
-        client, cache = self.backend.client, self.backend.cache
+        # The address of an external function means nothing to another process.
+        client, cache = self.backend.client, None if any(map(_calls_out, self.members)) else self.backend.cache
         options = compiler_options(self.backend.fast_math, "tree_reduction_rewriter")  # A tile is short enough.
         options["xla_cpu_experimental_ynn_fusion_type"] = ""  # A native call cannot hand a long sum to that library.
         if any(member.talks for member in self.members):

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import accesses, effects, operands, used_values
+from taijax.ir.analysis import accesses, cooperates, effects, operands, used_values
 from taijax.jax_backend.plain.dependence import dependence
 from taijax.jax_backend.plain.footprint import Footprints
 from taijax.jax_backend.plain.outline import Outline
@@ -17,7 +17,8 @@ _SHORTEST_ROW = 16
 
 
 def has_nest(s: ir.Statement) -> bool:
-    return isinstance(s, ir.For) and s.parallel and bool(s.indices and s.body) and isinstance(s.body[-1], ir.For)
+    is_nest = isinstance(s, ir.For) and s.parallel and bool(s.indices and s.body) and isinstance(s.body[-1], ir.For)
+    return is_nest and not (cooperates(s) or effects([s]).calls_out)
 
 
 def collapsed(plain: ir.Kernel, shapes: Shapes) -> ir.Kernel:

@@ -15,10 +15,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from taijax.ir import external, simt
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import accesses, effects
 from taijax.ir.editing import Writer
 from taijax.ir.ops import DIVISIONS
+from taijax.jax_backend.blocks import in_blocks
 from taijax.jax_backend.routines import Stack, without_routines
 from taijax.types.compound import Type
 from taijax.types.scalar import i32
@@ -28,7 +30,7 @@ Scalars: TypeAlias = Sequence[ir.Value]
 
 
 def scalarised(kernel: ir.Kernel, shapes: Shapes) -> ir.Kernel:
-    kernel = without_routines(kernel)
+    kernel = in_blocks(without_routines(kernel))
     scalariser = _Scalariser(kernel, shapes)
     scalariser.statements(kernel.body)
     return replace(kernel, body=scalariser.block, results=scalariser.each(kernel.results))
@@ -106,6 +108,8 @@ class _Scalariser(Writer):
                     self.add(self.loop(s))
                 case ir.Print() | ir.Fail():
                     self.add(replace(s, message=replace(s.message, values=self.each(s.message.values))))
+                case simt.Meet():
+                    self.add(replace(s, operands=self.each(s.operands)))
                 case _:
                     self.add(replace(s))
 
@@ -162,6 +166,8 @@ class _Scalariser(Writer):
                 return list(
                     map(functools.partial(self.update, s), self.places(s.place), self.scalars(s.operand), expected)
                 )
+            case simt.Collective() | external.Call() | external.Output():
+                return [self.add(replace(s, operands=self.each(s.operands)))]
         raise TypeError(s)
 
     def operation(self, dtype: Type, op: str, *operands: ir.Value) -> ir.Value:

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from taijax.ir import external
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import accesses, blocks, effects, mentioned, used_values, walk
+from taijax.ir.analysis import accesses, blocks, cooperates, effects, mentioned, used_values, walk
 from taijax.ir.editing import Rewriter, only
 from taijax.ir.sparse import Bookkeeping
 from taijax.jax_backend.routines import Stack
@@ -22,7 +23,9 @@ Nest = tuple[ir.Statement, ...]
 
 def with_single_draws(kernel: ir.Kernel) -> ir.Kernel:
     used = used_values(kernel)
-    body = [_drawing_once(s, used) if isinstance(s, ir.For) and s.parallel else s for s in kernel.body]
+    body = [
+        _drawing_once(s, used) if isinstance(s, ir.For) and s.parallel and not cooperates(s) else s for s in kernel.body
+    ]
     return kernel if body == kernel.body else replace(kernel, body=body)
 
 
@@ -78,7 +81,7 @@ def _deciding(
             names = mentioned(s)[s in draws :]
             if any(name in shared or name in draws or isinstance(name, Stack) for name in names):
                 return None
-            if _is_rounded(s):
+            if _is_rounded(s) or isinstance(s, external.Call):
                 return None
             pending += [*nests[s], *sources.get(s, ())]
             for name in names:

@@ -70,6 +70,8 @@ def planned(kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
 def _why_no_team(kernel: ir.Kernel, layouts: Sequence[Layout]) -> str | None:
     if effects(kernel.body).talks:
         return "the kernel prints or asserts"
+    if effects([s for s in kernel.body if s not in parallel_loops(kernel.body)]).calls_out:
+        return "the kernel calls an external function outside its parallel loops"
     if any(isinstance(s, ir.While) and s.outermost for s in kernel.body):
         return "the kernel has parallel loops inside a `while`"
     if any(layout.is_padded or not (layout.margin or layout.is_borrowed) for layout in layouts):
@@ -144,7 +146,19 @@ class _Sharer(Rewriter):
             turn = sum(other.box.root is total.box.root for other in cut.sums[:k])  # Boxes at an edge may overlap.
             merges.setdefault((total.box.sizes, turn), []).append(total)
         bounds, body, self.span = self.renamed(s.bounds), self.rewritten(s.body), s.span
-        self.emit(Shared, s.indices, bounds, body, True, self.footprints.extents(s), chunk, *cut[:2])
+        self.add(
+            Shared(
+                s.indices,
+                bounds,
+                body,
+                True,
+                self.footprints.extents(s),
+                chunk,
+                *cut[:2],
+                block_dim=s.block_dim,
+                span=s.span,
+            )
+        )
         for sums in merges.values():
             self.merge(sums, cut.chunks)
 
