@@ -9,16 +9,25 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeVar
 
-from taijax.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError, user_facing
+from taijax.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError, blaming, user_facing
 from taijax.frontend.arrays import ArrayParameter
 from taijax.frontend.builder import Builder, current, in_kernel
 from taijax.frontend.expr import Expr, lower
 from taijax.frontend.matrix import cast
 from taijax.frontend.source import Source, UnknownAnnotation, annotations_of
 from taijax.frontend.statements import Translator
+from taijax.frontend.textures import require_texture
 from taijax.frontend.variables import copy_to_variables, unpack
 from taijax.limits import DEEPEST_INLINING
-from taijax.types.annotations import NdarrayType, RefType, Template, members_of_tuple, spells, without_none
+from taijax.types.annotations import (
+    AnyTextureType,
+    NdarrayType,
+    RefType,
+    Template,
+    members_of_tuple,
+    spells,
+    without_none,
+)
 from taijax.types.compound import TensorType
 from taijax.types.scalar import ScalarType
 
@@ -134,6 +143,9 @@ class Func(Function):
             return value
         if spells(annotation, NdarrayType) and not isinstance(value, ArrayParameter):
             raise TaichiTypeError(f"parameter {name!r} of {self.source.name} takes an ndarray, not {value!r}")
+        if spells(annotation, AnyTextureType):
+            with blaming(f"parameter {name!r} of {self.source.name}"):
+                require_texture(value, without_none(annotation))
         if isinstance(annotation, TensorType):  # As in Taichi, it fixes the shape only.
             value = Expr(lower(value))
             if value.get_shape() != annotation.shape:

@@ -22,7 +22,16 @@ from taijax.frontend.struct import convert
 from taijax.frontend.translation import as_result
 from taijax.frontend.variables import assign, copy_to_variables, read
 from taijax.ir import nodes as ir
-from taijax.types.annotations import BufferViewType, NdarrayType, RefType, Result, Template, result_type, spells
+from taijax.types.annotations import (
+    AnyTextureType,
+    BufferViewType,
+    NdarrayType,
+    RefType,
+    Result,
+    Template,
+    result_type,
+    spells,
+)
 from taijax.types.compound import resolve
 
 
@@ -67,7 +76,8 @@ class RealFunc(Func):
         self.annotated("return", result_type)
 
     def is_compiled_in(self, name: str) -> bool:
-        return any(spells(self.annotations.get(name), k) for k in (Template, NdarrayType, BufferViewType, BufferView))
+        kinds = Template, NdarrayType, BufferViewType, BufferView, AnyTextureType
+        return any(spells(self.annotations.get(name), kind) for kind in kinds)
 
     def inline(self, builder: Builder, arguments: dict[str, Any]) -> Any:
         running = [activation for activation in builder.routines if activation.function is self]

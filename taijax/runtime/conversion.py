@@ -10,11 +10,11 @@ from typing import Any
 from taijax.errors import TaichiRuntimeError, user_facing
 
 
-def _library(name: str, package: str) -> ModuleType:
+def library(module: str, package: str, method: str) -> ModuleType:
     try:
-        return importlib.import_module(name)
+        return importlib.import_module(module)
     except ModuleNotFoundError:
-        raise TaichiRuntimeError(f"to_{name}() needs the package {package}, which is not installed") from None
+        raise TaichiRuntimeError(f"{method}() needs the package {package}, which is not installed") from None
 
 
 def _each(convert: Callable[[Any], Any], contents: Any) -> Any:
@@ -35,7 +35,7 @@ class Convertible:
 
     @user_facing
     def to_torch(self, device: Any = None, keep_dims: bool = False, *, copy: bool | None = True) -> Any:
-        torch = _library("torch", "torch")
+        torch = library("torch", "torch", "to_torch")
         if copy is False and torch.device(device or "cpu").type != "cpu":
             raise TaichiRuntimeError(f"memory can be shared only with tensors on the CPU, not on {device}")
         contents = type(self).to_numpy(self, keep_dims=keep_dims, copy=copy)
@@ -43,7 +43,7 @@ class Convertible:
 
     @user_facing
     def to_paddle(self, place: Any = None, keep_dims: bool = False) -> Any:
-        paddle = _library("paddle", "paddlepaddle")
+        paddle = library("paddle", "paddlepaddle", "to_paddle")
         return _each(lambda array: paddle.to_tensor(array, place=place), type(self).to_numpy(self, keep_dims=keep_dims))
 
     def from_torch(self, arr: Any) -> None:

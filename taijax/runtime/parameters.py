@@ -15,15 +15,18 @@ from taijax.frontend.arrays import ArrayParameter, BufferView
 from taijax.frontend.expr import argument
 from taijax.frontend.source import annotations_of
 from taijax.frontend.struct import ArgPack, Struct
+from taijax.frontend.textures import texture_parameter
 from taijax.frontend.variables import copy_to_variables
 from taijax.ir import nodes as ir
 from taijax.limits import MOST_SCALARS
 from taijax.runtime.creation import Tensor
 from taijax.runtime.inputs import Inputs, is_array
 from taijax.runtime.ndarray import Ndarray
+from taijax.runtime.texture import Texture
 from taijax.runtime.triplets import Triplets
 from taijax.runtime.values import as_scalar, scalars_of
 from taijax.types.annotations import (
+    AnyTextureType,
     ArgPackType,
     BufferViewType,
     NdarrayType,
@@ -68,6 +71,8 @@ def parameter_for(annotation: Any) -> Parameter:
         return _ByArray(plain if isinstance(plain, NdarrayType) else NdarrayType())
     if plain is BufferView or isinstance(plain, BufferViewType):
         return _ByView(plain if isinstance(plain, BufferViewType) else BufferViewType())
+    if isinstance(plain, AnyTextureType):
+        return _ByTexture(plain)
     if isinstance(annotation, ArgPackType):
         return _ByMembers(ArgPack, annotation.members)
     if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
@@ -184,6 +189,21 @@ class _ByView(Parameter):
     def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
         offset, size = argument(f"{name}.offset", i32), argument(f"{name}.size", i32)
         return BufferView._of(self.array.receive(value.arr, name, inputs), offset, size)
+
+
+class _ByTexture(Parameter):
+    def __init__(self, annotation: AnyTextureType) -> None:
+        self.annotation, self.array = annotation, _ByArray(NdarrayType())
+
+    def gather(self, value: Any, inputs: Inputs) -> None:
+        if not isinstance(value, Texture):
+            raise TaichiRuntimeTypeError(f"a ti.Texture is needed here, not {type(value).__name__}")
+        self.annotation.require_match(value.fmt, value.num_dims)
+        inputs.key.append(value.fmt)
+        self.array.gather(value.texels, inputs)
+
+    def receive(self, value: Any, name: str, inputs: Inputs) -> Any:
+        return texture_parameter(self.annotation)(self.array.receive(value.texels, name, inputs), value.fmt)
 
 
 class _ByMembers(Parameter):

@@ -2,15 +2,16 @@
 
 # ruff: noqa: F403
 
-from taijax.errors import missing_names
 from taijax.types import primitive_types, quant
 from taijax.types.annotations import (
     ArgPackType,
     BufferViewType,
     NdarrayType,
     RefType,
+    RWTextureType,
     SparseMatrixBuilderType,
     Template,
+    TextureType,
 )
 from taijax.types.compound import StructType, TensorType, Type, matrix, struct, vector
 from taijax.types.primitive_types import *
@@ -19,6 +20,7 @@ from taijax.types.scalar import ScalarType
 template, ref, argpack = Template, RefType, ArgPackType
 ndarray = NDArray = NdarrayType
 sparse_matrix_builder = SparseMatrixBuilderType
+texture, rw_texture = TextureType, RWTextureType
 
 
 def is_real(kind: Type) -> bool:
@@ -37,12 +39,10 @@ def is_tensor(kind: Type) -> bool:
     return isinstance(kind, TensorType)
 
 
-__getattr__ = missing_names("ti.types", ["rw_texture", "texture"])
-
 # fmt: off
 __all__ = [
     "BufferViewType", "NDArray", "ScalarType", "StructType", "TensorType", "Type", "argpack", "is_integral",
-    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "quant", "ref", "sparse_matrix_builder", "struct",
-    "template", "vector",
+    "is_real", "is_signed", "is_tensor", "matrix", "ndarray", "quant", "ref", "rw_texture", "sparse_matrix_builder",
+    "struct", "template", "texture", "vector",
 ]
 __all__ += primitive_types.__all__

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
-from taijax.errors import TaichiValueError
+from taijax.errors import TaichiTypeError, TaichiValueError
 from taijax.types.base import DataType
 from taijax.types.compound import StructType, Type, checked_names, resolve
+from taijax.types.formats import Format, texel_of
 
 
 class _MayBeNone:
@@ -60,6 +61,48 @@ class BufferViewType(_MayBeNone):
 
     dtype: object = None
     boundary: str = "unsafe"
+
+
+def require_texture_dimensions(count: object) -> None:
+    if count not in (1, 2, 3):
+        raise TaichiValueError(f"a texture has 1, 2 or 3 dimensions, not {count!r} [texture.create]")
+
+
+class AnyTextureType(_MayBeNone):
+    num_dimensions: int
+    fmt: Format | None = None
+
+    def require_match(self, fmt: Format, num_dims: int) -> None:
+        """[texture.argument]"""
+        if num_dims != self.num_dimensions:
+            raise TaichiValueError(f"a texture of {self.num_dimensions} dimensions is needed here, not {num_dims}")
+        if self.fmt not in (None, fmt):
+            raise TaichiValueError(f"a texture of {self.fmt} is needed here, not of {fmt}")
+
+
+@dataclass(frozen=True)
+class TextureType(AnyTextureType):
+    """Passes a texture of any format, to `fetch` and `sample_lod`. A kernel is compiled anew for each format."""
+
+    num_dimensions: int
+
+    def __post_init__(self) -> None:
+        require_texture_dimensions(self.num_dimensions)
+
+
+@dataclass(frozen=True)
+class RWTextureType(AnyTextureType):
+    """Passes a texture of one format, to `load` and `store`. A texture has one level, so `lod` changes nothing."""
+
+    num_dimensions: int
+    lod: int = 0
+    fmt: Format | None = None
+
+    def __post_init__(self) -> None:
+        require_texture_dimensions(self.num_dimensions)
+        if self.fmt is None:
+            raise TaichiTypeError("rw_texture needs a format, as in fmt=ti.Format.rgba8")
+        texel_of(self.fmt)
 
 
 @dataclass(frozen=True)
