@@ -15,6 +15,7 @@ from taijax.runtime.conversion import library
 from taijax.runtime.ndarray import ndarray
 from taijax.runtime.values import as_shape
 from taijax.types.annotations import require_texture_dimensions
+from taijax.types.compound import Type
 from taijax.types.formats import Format, texel_of
 
 
@@ -66,8 +67,7 @@ class Texture:
     def from_field(self, field: Container) -> None:
         """Copy bytes, as Taichi does. So element `[y, x]` of a square field becomes texel `(x, y)`."""
         self._require_partner(field, may_be_larger=True)
-        scalars = _contents(field).reshape(-1).view(self._texel.dtype.numpy)
-        rows = scalars[: math.prod(self.shape) * self._texel.type.size].reshape(*self.shape[::-1], -1)
+        rows = _scalars_for(self.texels, _contents(field)).reshape(*self.shape[::-1], -1)
         self.texels.from_numpy(self._reordered(rows).reshape(self.shape + self._texel.type.shape))
 
     @user_facing
@@ -75,7 +75,7 @@ class Texture:
         """The inverse of `from_field`."""
         self._require_partner(field, may_be_larger=False)
         rows = self._reordered(_contents(self.texels).reshape(*self.shape, -1))
-        field.from_numpy(rows.reshape(-1).view(field.dtype.numpy).reshape(field.shape + field.element_shape))
+        field.from_numpy(_scalars_for(field, rows).reshape(field.shape + field.element_shape))
 
     def from_ndarray(self, ndarray: Container) -> None:
         self.from_field(ndarray)
@@ -94,14 +94,14 @@ class Texture:
         if other.shape not in (self.shape, self.shape[::-1]):
             raise TaichiValueError(f"shape {other.shape} does not fit a texture of shape {self.shape}")
         own, given = self._texel.type, other.element_type
-        surplus = given.size * given.dtype.bits - own.size * own.dtype.bits
+        surplus = _bytes(given) - _bytes(own)
         is_alike = given.dtype is own.dtype or not (given.dtype.is_float or own.dtype.is_float)  # Integers may pack.
         if not is_alike or surplus < 0 or (surplus and not may_be_larger):
             raise TaichiValueError(
                 f"{self.fmt} keeps {own}, whose bytes cannot stand for {given}; a kernel's store() and load() convert"
             )
 
-    # Pillow's images, turned as Taichi turns them [texture.image]
+    # Pillow's images, turned as Taichi turns them
 
     @user_facing
     def from_image(self, image: Any) -> None:
@@ -121,6 +121,18 @@ class Texture:
         if (self.fmt, self.num_dims) != (Format.rgba8, 2):
             raise TaichiValueError(f"{method} needs a texture of {Format.rgba8} and 2 dimensions, not {self!r}")
         return library("PIL.Image", "Pillow", method)
+
+
+def _bytes(element: Type) -> int:
+    return element.size * element.dtype.numpy.itemsize
+
+
+def _scalars_for(target: Container, array: Any) -> Any:
+    """As many as it holds, from the first bytes of the array."""
+    scalars, count = array.reshape(-1), math.prod(target.shape + target.element_shape)
+    if scalars.dtype == (dtype := target.dtype.numpy):  # A derivative would not pass through bytes.
+        return scalars[:count]
+    return scalars.view(np.uint8)[: count * dtype.itemsize].view(dtype)
 
 
 def _contents(container: Container) -> Any:
