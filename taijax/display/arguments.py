@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from taijax.errors import TaichiValueError
+from taijax.runtime.texture import Texture
 
 Array = NDArray[Any]
 Color = tuple[float, float, float]
@@ -112,9 +113,17 @@ def indices_into(data: Any, name: str, count: int) -> Array:
 
 def image(data: Any) -> Array:
     """With shape (width, height, channels)."""
-    array = numbers(data, "an image")
+    array = _texels(data) if isinstance(data, Texture) else numbers(data, "an image")
     if array.ndim not in (2, 3) or not array.size or array.shape[2:] > (4,):
         raise TaichiValueError(f"an image has a width, a height and up to 4 channels, not shape {array.shape}")
     if array.dtype.kind not in "uf":
         raise TaichiValueError(f"an image must hold floats or unsigned integers, not {array.dtype}")
     return np.atleast_3d(array)
+
+
+def _texels(texture: Texture) -> Array:
+    """As in Taichi, a lone channel is red, not grey."""
+    if texture.num_dims != 2:
+        raise TaichiValueError(f"an image has a width and a height, unlike {texture!r}")
+    texels = texture.to_numpy()
+    return texels if texels.ndim == 3 else np.dstack([texels, np.zeros_like(texels)])
