@@ -89,6 +89,7 @@ from taijax.runtime.program import init, is_extension_enabled, reset, sync
 from taijax.runtime.quant.packing import BitpackedFields
 from taijax.runtime.snode import FieldsBuilder, SNode, axes, rescale_index, root
 from taijax.runtime.struct_field import StructField
+from taijax.runtime.texture import Texture
 from taijax.simt.block import global_thread_idx
 from taijax.sparse.functions import activate, append, deactivate, deactivate_all_snodes, is_active, length
 from taijax.stdlib import algorithms, math
@@ -100,6 +101,7 @@ from taijax.stdlib.svd import polar_decompose, svd
 from taijax.tracing import functional, repeat
 from taijax.types import argpack, ref, sparse_matrix_builder, template
 from taijax.types.annotations import Template
+from taijax.types.formats import Format
 from taijax.types.primitive_types import *
 
 __version__ = (1, 7, 4)
@@ -125,7 +127,7 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    DeviceCapability Event Format GraphStatus Stream Texture aot checkpoint clock_counter clock_freq_hz create_event
+    DeviceCapability Event GraphStatus Stream aot checkpoint clock_counter clock_freq_hz create_event
     create_stream get_addr perf_dispatch python
     """.split(),  # noqa: SIM905
 )

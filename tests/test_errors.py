@@ -213,7 +213,7 @@ def test_misuse_of_fields(engine):
         (lambda: ti.ndarray(int, (2, 0)), ValueError, "must be positive"),
         (lambda: ti.ndarray(int, 1.5), ValueError, "made of integers"),
         (lambda: ti.field(int, 4, offset=2**31 - 2), ValueError, "do not fit in i32"),
-        (lambda: ti.Texture, ti.NotBuiltError, "not built yet"),
+        (lambda: ti.Stream, ti.NotBuiltError, "not built yet"),
         (lambda: ti.init(backend="cuda"), ValueError, "backend must be one of"),
         (lambda: (ti.init(backend=engine), x[0]), ti.TaichiRuntimeError, "before the last ti.init"),
     ]:

@@ -13,7 +13,6 @@ from taijax.frontend.expr import PlaceReference
 from taijax.frontend.source import Source
 from taijax.frontend.struct import Struct
 from taijax.ir import nodes as ir
-from taijax.ir import simt
 from taijax.ir.analysis import walk
 from taijax.limits import MOST_TRACED
 from taijax.refinterp.interpreter import Interpreter
@@ -127,7 +126,7 @@ class Recorder(Inspector):
         root, position = place.root, self.located(place)
         number = self.number(place.component, root.type.shape) if place.component else None
         event = Event(verb, self.spelled(root, position, number), value)
-        if isinstance(root, ir.Buffer) and not isinstance(root, simt.SharedArray):
+        if isinstance(root, ir.Buffer):
             event.cell = root, position
             event.whole = written(self.arrays[root][position].ravel().tolist(), root.type)
         elif root in self.locals:

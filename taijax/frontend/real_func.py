@@ -22,6 +22,7 @@ from taijax.frontend.struct import convert
 from taijax.frontend.translation import as_result
 from taijax.frontend.variables import assign, copy_to_variables, read
 from taijax.ir import nodes as ir
+from taijax.ir.analysis import cooperates, walk
 from taijax.types.annotations import (
     AnyTextureType,
     BufferViewType,
@@ -109,6 +110,8 @@ class RealFunc(Func):
             translator.run()
         if kind is not None and not any(isinstance(node, ast.Return) for node in ast.walk(self.source.tree)):
             raise self.refusal("this function is annotated with a result, but returns none")
+        if cooperates(routine) and any(isinstance(s, ir.Recurse) for s in walk(routine.body)):
+            raise self.refusal("threads cannot work together through ti.simt in a function that recurses")
         builder.block.append(routine)
         return activation
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taijax.errors import TaichiAssertionError, UndefinedBehaviour
-from taijax.ir import external, sparse
+from taijax.ir import external, simt, sparse
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import cooperates, defined, walk
 from taijax.limits import deeper_stack, too_deep
@@ -34,9 +34,11 @@ def run(kernel: ir.Kernel, arguments: Sequence[ir.Scalar], arrays: Sequence[NDAr
 
 
 class _Arrays(dict[ir.Buffer, Any]):
-    """A sparse field is seen through the buffers that hold it."""
+    """A sparse field is seen through the buffers that hold it. A shared array is made when it is first used."""
 
     def __missing__(self, field: ir.Buffer) -> Any:
+        if isinstance(field, simt.SharedArray):  # [simt.shared]
+            return self.setdefault(field, np.zeros(field.shape + field.type.shape, field.type.dtype.numpy))
         if not isinstance(field, sparse.Field):
             raise KeyError(field)
         return Paged(Structure(self), field.array) if field.array.pool else self[field.array.buffer]

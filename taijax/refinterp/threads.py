@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
 from taijax.ir import nodes as ir
 from taijax.ir import simt
 from taijax.ir.analysis import cooperates
@@ -80,7 +78,8 @@ class Blocks:
         for first in points:
             before = number_of(first, box) // loop.block_dim * loop.block_dim
             self.size = min(loop.block_dim, math.prod(map(len, box)) - before)
-            it.arrays.update((x, np.zeros(x.shape + x.type.shape, x.type.dtype.numpy)) for x in arrays)
+            for array in arrays:
+                it.arrays[array].fill(0)
             threads = map(started, itertools.chain([first], itertools.islice(points, self.size - 1)))
             it.order_memory("block", list(self.block(loop.body[len(arrays) :], threads)))
         it.values = outer
