@@ -77,6 +77,10 @@ class Engine(ABC):
     def call(self, function: Function, mask: Array, columns: Sequence[Array]) -> Sequence[Array]:
         """Gives the columns as the calls of the lanes in the mask leave them. The last is not for the function."""
 
+    def count(self, trips: int, body: Callable[[State], State], state: State, unrolled: int = 1) -> State:
+        """A loop whose end an accelerator's host need not ask for."""
+        raise NotImplementedError
+
     def every(self, array: Array, stride: int) -> Array:
         return array[::stride]
 

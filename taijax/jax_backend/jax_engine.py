@@ -66,6 +66,12 @@ class JaxEngine(Engine):
     def loop(self, holds: Callable[[State], Array], body: Callable[[State], State], state: State) -> State:
         return lax.while_loop(holds, body, state)
 
+    def count(self, trips: int, body: Callable[[State], State], state: State, unrolled: int = 1) -> State:
+        def trip(state: State, _: None) -> tuple[State, None]:
+            return body(state), None
+
+        return lax.scan(trip, state, length=trips, unroll=unrolled)[0]
+
     def branch(self, holds: Array, body: Callable[[State], State], state: State) -> State:
         # Not `lax.cond`: XLA updates a plane in place in a loop, but copies it around a conditional.
         return self.loop(lambda s: s[0], lambda s: (np.False_, body(s[1])), (holds, state))[1]

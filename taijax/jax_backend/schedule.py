@@ -6,11 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from taijax.errors import Span
 from taijax.ir import nodes as ir
 from taijax.ir import simt
-from taijax.ir.analysis import Effects, accesses, cooperates, effects, parallel_loops, used_values, walk
+from taijax.ir.analysis import Effects, accesses, blocks, cooperates, effects, parallel_loops, used_values, walk
+from taijax.jax_backend.lanes import Lanes
 from taijax.jax_backend.layout import MOST_PLANES
 from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.sharing.nodes import Shared
@@ -40,13 +42,25 @@ class Target:
     """It spreads an operation on a whole array over them."""
     fewest_lanes: int = 64
     """Below that, LLVM at its usual level of optimisation unrolls a loop over lanes instead of vectorising it."""
+    asks_host: bool = False
+    """At each test of a loop whose trips it cannot count, and at each branch, it waits for the host."""
     forced: Schedule | None = None
+
+
+class Stint(NamedTuple):
+    """The trips of a loop between one test and the next. Lanes that have left it are masked off meanwhile."""
+
+    trips: int
+    unrolled: int
+    """So many are written out, for XLA to fuse."""
+    is_all: bool = False
+    """The loop cannot take more, so it needs no test."""
 
 
 NUMPY = Target(most_lanes=1 << 16, is_eager=True)
 XLA_CPU = Target(most_lanes=1 << 26, stages=True)
 XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False, fewest_lanes=32)
-XLA_ACCELERATOR = Target(most_lanes=1 << 26)
+XLA_ACCELERATOR = Target(most_lanes=1 << 26, asks_host=True)
 
 _DIVERGENT_LANES, _STRAIGHT_LANES, _LIGHT_LANES = 64, 256, 512
 _CALLING_LANES = 1 << 12
@@ -54,6 +68,8 @@ _SHORTEST_ROW = 24
 _FEWEST_SHARED_LANES, _FEWEST_SHARED_TILES = 32, 8
 _LIGHT, _WORTH_UNROLLING = 60, 400  # weight
 _UNKNOWN_EXTENT_LANES = 1 << 12
+_LANES_THAT_HIDE_A_WAIT = 1 << 20
+_MOST_UNROLLED, _SHORTEST_STINT, _UNROLLED_WEIGHT, _WORTH_A_WAIT = 8, 4, 256, 400
 _MOST_WHOLE_RESULTS = 2
 _COSTLY_OPS = frozenset({"exp", "log", "sin", "cos", "tan", "asin", "acos", "atan2", "tanh", "pow"})
 _MOST_PRIVATE_SCALARS = 1 << 26  # Of all the lanes of a tile together.
@@ -103,6 +119,8 @@ class Planner:
         done = self.effects(block)
         if self.target.is_eager or done.talks or done.calls_out:
             return True
+        if is_uniform and self.target.asks_host:
+            return done.loops or done.weight > _WORTH_A_WAIT
         if is_uniform:
             return done.weight > _WORTH_A_UNIFORM_BRANCH
         return tile.is_staged and (done.weight > _WORTH_A_VOTE or self._turns(block) > 1)
@@ -111,6 +129,19 @@ class Planner:
         """How many times lanes must queue for the result of an atomic."""
         atomics = (s for s in accesses(block) if isinstance(s, ir.Atomic))
         return sum(s in self.used and isinstance(s.place.root, ir.Buffer) for s in atomics)
+
+    def stint(self, loop: ir.For | ir.While, trips: Lanes | None, is_counted: bool) -> Stint | None:
+        """`trips` bounds those of each lane. If the loop `is_counted`, all its lanes take just that many."""
+        done = self.effects(loop)
+        if not self.target.asks_host or done.talks or done.calls_out:
+            return None
+        is_innermost = not any(self.effects(block).loops for block in blocks(loop))
+        unrolled = max(1, min(_MOST_UNROLLED, _UNROLLED_WEIGHT // max(1, done.weight))) if is_innermost else 1
+        longest = max(unrolled, _SHORTEST_STINT)
+        if trips and ((is_counted and trips.known is not None) or (is_innermost and trips.high <= longest)):
+            return Stint(trips.high, unrolled, is_all=True)
+        # The inner loops of an idle trip would cost more than the wait.
+        return Stint(longest // unrolled * unrolled, unrolled) if is_innermost else None
 
     def can_stage(self, done: Effects) -> bool:
         return self.target.stages and not (done.talks or done.calls_out)
@@ -125,14 +156,16 @@ class Planner:
         stages = self.can_stage(self.effects(loop)) and schedule is not Schedule.WHOLE
         if schedule is Schedule.TILES:
             lanes, reason = self._lanes(loop, extents, shapes), reason or self._character(loop)[1]
+        elif schedule is Schedule.WHOLE and None in extents and self.target.asks_host:
+            lanes, extents = _LANES_THAT_HIDE_A_WAIT, self._likely(loop, extents, shapes)
         elif schedule is Schedule.WHOLE:
             lanes = _UNKNOWN_EXTENT_LANES if None in extents else self.target.most_lanes
         else:
             lanes = 1
         lanes = min(lanes, self._affordable_lanes[loop])
         if loop in self._cooperative:
-            blocks = _fit(extents[:-1], max(1, lanes // loop.block_dim))
-            tile = Tile((*((1,) * len(blocks) if schedule is Schedule.LANE else blocks), loop.block_dim), stages)
+            rows = 1 if schedule is Schedule.LANE else _fit(extents[:1], max(1, lanes // loop.block_dim))[0]
+            tile = Tile((rows, loop.block_dim), stages)
         else:
             tile = Tile(_fit(extents, lanes), stages)
         form = f"vectorised in tiles of {' x '.join(map(str, tile.sizes))}" if tile.shape else "not vectorised"
@@ -142,6 +175,17 @@ class Planner:
     def note(self, span: Span, text: str) -> None:
         if not self.is_quiet:
             self.notes[span, text] = None
+
+    def _likely(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> list[int]:
+        """An extent that only the run knows is taken to be that of the longest axis along which its index goes."""
+        places = [s.place for s in accesses(loop.body) if s.place.root in shapes]
+
+        def guess(index: ir.Index) -> int:
+            along = Variance(loop, [index], self.tables)
+            axes = (pair for place in places for pair in zip(place.index, shapes[place.root]))
+            return max((n for at, n in axes if n and along.of(at) is Kind.AFFINE), default=_UNKNOWN_EXTENT_LANES)
+
+        return [guess(index) if extent is None else extent for index, extent in zip(loop.indices, extents)]
 
     def _character(self, loop: ir.For) -> tuple[int, str]:
         """The lanes that suit a body: few if some may wait for others, and otherwise what fits in the cache."""

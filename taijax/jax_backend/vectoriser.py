@@ -18,7 +18,7 @@ from taijax.jax_backend.lanes import TRUE, Lanes, constant, select
 from taijax.jax_backend.layout import CACHE_LINE, Layout
 from taijax.jax_backend.machine import Machine
 from taijax.jax_backend.masks import Frame, Masks
-from taijax.jax_backend.schedule import SERIAL
+from taijax.jax_backend.schedule import SERIAL, Stint
 from taijax.jax_backend.sharing.nodes import FLAGS, SEAT, WORKER, WORKERS, Barrier, Merge, Shared
 from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.trimming import trimmed
@@ -142,16 +142,28 @@ class Vectoriser(Machine):
         self.restore(effects, construct(inside, self.save(effects)), masks)
 
     def repeat(
-        self, loop: ir.For | ir.While, cursor: Carry, holds: Callable[[Carry], Array], trip: Callable[[Carry], Carry]
+        self,
+        loop: ir.For | ir.While,
+        cursor: Carry,
+        holds: Callable[[Carry], Array] | None,
+        trip: Callable[[Carry], Carry],
+        stint: Stint | None = None,
     ) -> None:
-        """`while holds(cursor): cursor = trip(cursor)`, with the loop's effects."""
+        """`while holds(cursor): cursor = trip(cursor)`, with the loop's effects.
+
+        A whole stint of trips is taken after each test, or just one stint if there is no test.
+        """
         effects, masks = self.planner.effects(loop), self.masks
 
-        def inside(state: Carry) -> Carry:
+        def one(state: Carry) -> Carry:
             self.restore(effects, state[1], masks)
             return [trip(state[0]), self.save(effects)]
 
-        _, carry = self.engine.loop(lambda state: holds(state[0]), inside, [cursor, self.save(effects)])
+        def some(state: Carry) -> Carry:
+            return self.engine.count(stint.trips, one, state, stint.unrolled) if stint else one(state)
+
+        state = [cursor, self.save(effects)]
+        _, carry = self.engine.loop(lambda state: holds(state[0]), some, state) if holds else some(state)
         self.restore(effects, carry, masks)
 
     # Branches
@@ -199,8 +211,13 @@ class Vectoriser(Machine):
         if entering.known == 0:
             return
 
+        is_counted = trips is not None and not (diverges or jumps_out(loop.body))
+        stint = self.planner.stint(loop, trips, is_counted)
+
         def trip(cursor: Carry) -> Carry:
-            alive, outer = Lanes(cursor[0], u1) if diverges else TRUE, self.masks.given_any_active()
+            """In a stint no lane may be active at all."""
+            alive = Lanes(cursor[0], u1) if cursor[0] is not None and (diverges or stint) else TRUE
+            outer = Masks.of(self.masks.frames) if stint else self.masks.given_any_active()
             self.masks = outer.push(Frame(alive, loop, alive))
             prepare(cursor[1])
             self.block(loop.body)
@@ -209,12 +226,20 @@ class Vectoriser(Machine):
             goes_on, counters = advance(cursor[1])
             return [self.carried(alive & goes_on, loop), counters]
 
+        def counted_trip(counters: Carry) -> Carry:
+            """With no flag to carry, scalar code is quicker."""
+            stepped: Carry = trip([None, counters])[1]
+            return stepped
+
         def run() -> None:
-            if trips is None or diverges or jumps_out(loop.body):
-                self.repeat(loop, [self.carried(entering, loop), counters], lambda c: Lanes(c[0], u1).any().data, trip)
-            else:  # With no flag to carry, scalar code is quicker.
+            if trips and is_counted and not stint:
                 count = select(entering, trips, constant(0)).data.view(np.uint32)
-                self.repeat(loop, counters, lambda c: c[0].view(np.uint32) < count, lambda c: trip([None, c])[1])
+                self.repeat(loop, counters, lambda c: c[0].view(np.uint32) < count, counted_trip)
+            elif trips and is_counted and trips.known is not None:
+                self.repeat(loop, counters, None, counted_trip, stint)
+            else:
+                holds = None if stint and stint.is_all else lambda c: Lanes(c[0], u1).any().data
+                self.repeat(loop, [self.carried(entering, loop), counters], holds, trip, stint)
 
         self.staged(loop, run, not (self.tile.shape or (isinstance(loop, ir.While) and loop.outermost)))
 
@@ -308,6 +333,8 @@ class Vectoriser(Machine):
                 self.own_chunks(loop, lambda number, chunks: run_tiles(*tile.chunk(extents, number, chunks)))
             elif total.known == 1:
                 run_tile(constant(0))
+            elif total.known and self.planner.target.asks_host:
+                self.repeat(loop, [np.int32(0)], None, trip, Stint(total.known, 1, is_all=True))
             else:
                 run_tiles(constant(0), total)
 
