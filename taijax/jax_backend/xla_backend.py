@@ -129,13 +129,17 @@ class Launcher:
         if np.ndarray in map(type, memory):
             with self.backend.queue.lock:
                 return self._borrowing((*key, *map(type, memory)), arguments, memory)
-        executable = self.executables.get(key) or self._add(key, [storage.layout for storage in memory])
+        executable = self.executables.get(key) or self.executable_for(memory)
         if not executable.can_wait:
             with self.backend.queue.lock:
                 self._run(executable, arguments, memory)
                 return self._outcome(executable)
         self.backend.queue.add((executable, (*memory, *executable.scratch)), executable.pack(*arguments))
         return []
+
+    def executable_for(self, storages: Sequence[Any]) -> Executable:
+        key = tuple(map(_SHAPE, storages))
+        return self.executables.get(key) or self._add(key, [storage.layout for storage in storages])
 
     def _add(self, key: Hashable, layouts: list[Layout]) -> Executable:
         return self.executables.setdefault(key, Executable(self.backend, self.kernel, layouts))
