@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import importlib
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from taijax.errors import TaichiError, TaichiRuntimeError, TaichiRuntimeTypeError, TaichiSyntaxError, user_facing
-from taijax.frontend.builder import Builder, in_kernel
+from taijax.errors import Span, TaichiError, TaichiRuntimeError, TaichiRuntimeTypeError, TaichiSyntaxError, user_facing
+from taijax.frontend.builder import Builder, Options, in_kernel
 from taijax.frontend.functions import Function
 from taijax.frontend.translation import Translation, translate
 from taijax.ir import nodes as ir
@@ -57,24 +58,40 @@ class _Instance:
         return Binding(self.code, memories, self.constant)
 
 
-class Kernel(Function):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        for name, parameter in self.signature.parameters.items():
-            if parameter.default is not parameter.empty:
-                raise self.refusal(f"parameter {name!r} of a kernel cannot have a default value")
-        self._latest: Callable[[], _Compiled | None] = lambda: None
-        """A weak reference, since the program owns what is compiled for it."""
+Receiver: TypeAlias = Callable[[Builder], Mapping[str, Any]]
 
-    def check_annotations(self) -> None:
-        self.interface()
 
+class Definition(NamedTuple):
+    """Where a kernel's IR comes from. It does not keep the kernel alive."""
+
+    name: str
+    span: Span
+    translate: Callable[[Receiver, Result, Options, bool], Translation]
+    sequence: type
+    """That of several results."""
+
+
+class Launchable(ABC):
+    """A kernel, whether it was written in this program or loaded from a file."""
+
+    names: list[str]
+    _latest: Callable[[], _Compiled | None] = staticmethod(lambda: None)
+    """A weak reference, since the program owns what is compiled for it."""
+
+    @property
+    @abstractmethod
+    def annotations(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def definition(self) -> Definition: ...
+
+    @abstractmethod
     def interface(self) -> tuple[dict[str, Parameter], Result]:
         """The parameters and the result, as `float` and `int` stand now."""
-        return {name: self.annotated(name, parameter_for) for name in self.names}, self.annotated("return", result_type)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else Method(self, instance)
+    @abstractmethod
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """A value for each parameter."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -106,13 +123,18 @@ class Kernel(Function):
         """What a launch with these arguments comes to, bar the seed of a random kernel. Nothing is launched."""
         return self._compiled().call(self.bind(args, kwargs))
 
+    def plain_call(self, /, *args: Any) -> Call | None:
+        """The same, if the backend may be given it directly: nobody watches, and it takes the backend's own memory."""
+        return self._compiled().plain_call(args)
+
     def observed_by(self, observer: Observer, /, *args: Any, **kwargs: Any) -> Any:
         """One launch, translated anew for the observer."""
         return _Compiled(self, self._compiled().program, [observer]).launch(self.bind(args, kwargs))
 
     def _compiled(self) -> _Compiled:
         if in_kernel():
-            raise TaichiSyntaxError(f"the kernel {self.source.name} cannot be called from a kernel; make it a ti.func")
+            name = self.definition().name
+            raise TaichiSyntaxError(f"the kernel {name} cannot be called from a kernel; make it a ti.func")
         compiled = self._latest()
         if compiled is None or not compiled.program.is_running:
             running = program.current()
@@ -121,12 +143,36 @@ class Kernel(Function):
         return compiled
 
 
+class Kernel(Function, Launchable):
+    __call__ = Launchable.__call__
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        for name, parameter in self.signature.parameters.items():
+            if parameter.default is not parameter.empty:
+                raise self.refusal(f"parameter {name!r} of a kernel cannot have a default value")
+
+    def check_annotations(self) -> None:
+        self.interface()
+
+    def definition(self) -> Definition:
+        source = self.source
+        sequence = tuple if source.is_quadrants else list
+        return Definition(source.name, source.span(source.tree), functools.partial(translate, source), sequence)
+
+    def interface(self) -> tuple[dict[str, Parameter], Result]:
+        return {name: self.annotated(name, parameter_for) for name in self.names}, self.annotated("return", result_type)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else Method(self, instance)
+
+
 class _Compiled:
     """A kernel's instances in one program."""
 
-    def __init__(self, kernel: Kernel, running: program.Program, observers: Sequence[Observer]) -> None:
-        self.source, self.program, self.observers = kernel.source, running, observers
-        self.parameters, self.result = kernel.interface()
+    def __init__(self, kernel: Launchable, running: program.Program, observers: Sequence[Observer]) -> None:
+        self.definition, self.program, self.observers = kernel.definition(), running, observers
+        self.name, (self.parameters, self.result) = self.definition.name, kernel.interface()
         self.gatherers = [(k, parameter.gather) for k, parameter in enumerate(self.parameters.values())]
         self.instances: dict[Hashable, _Instance] = {}
         self.live_members: list[Live] = []
@@ -151,20 +197,20 @@ class _Compiled:
         return self.instances.get(tuple(inputs.key)) or self.instantiate(args, inputs), inputs
 
     def blamed(self, error: TaichiError) -> TaichiError:
-        return error.at(self.source.span(self.source.tree))
+        return error.at(self.definition.span)
 
     def launch(self, args: tuple[Any, ...]) -> Any:
         instance, inputs = self.find(args)
         running = self.program
         if not running.session.is_tracing and foreign.is_staging():
             raise TaichiRuntimeError(
-                f"{self.source.name} would run only while JAX traces this function; mark the function @ti.functional"
+                f"{self.name} would run only while JAX traces this function; mark the function @ti.functional"
             )
         if (binding := instance.binding) is None:
             binding = instance.bind(inputs.memories)
             for memory in binding.written:
                 if isinstance(memory.for_launch, np.ndarray):
-                    require_writable(memory.for_launch, binding.storages(), self.source.name)
+                    require_writable(memory.for_launch, binding.storages(), self.name)
         if instance.code.is_random:
             inputs.scalars.extend((u32.wrap(running.config.random_seed), running.count_random_launch()))
         call = Call(binding, inputs.scalars)
@@ -175,11 +221,18 @@ class _Compiled:
         for position, original in inputs.copies:
             if inputs.memories[position] in binding.written:
                 foreign.copy_back(original, inputs.memories[position].for_launch)
-        return self.result and result_from(iter(results), self.result, tuple if self.source.is_quadrants else list)
+        return self.result and result_from(iter(results), self.result, self.definition.sequence)
 
     def call(self, args: tuple[Any, ...]) -> Call:
         instance, inputs = self.find(args)
         return Call(instance.bind(inputs.memories), inputs.scalars)
+
+    def plain_call(self, args: tuple[Any, ...]) -> Call | None:
+        instance, inputs = self.find(args)
+        binding = instance.binding or instance.bind(inputs.memories)
+        if instance.demands or instance.code.observers or np.ndarray in map(type, binding.storages()):
+            return None
+        return Call(binding, inputs.scalars)
 
     def pull_back(self, args: tuple[Any, ...]) -> None:
         call = self.call(args)
@@ -197,9 +250,9 @@ class _Compiled:
             instance = next(reversed(self.instances.values()))
             binding = instance.binding
         else:
-            raise TaichiRuntimeError(f"{self.source.name} has not been launched, so explain() needs its arguments")
+            raise TaichiRuntimeError(f"{self.name} has not been launched, so explain() needs its arguments")
         notes = self.program.backend.explain(instance.code.kernel, binding.storages() if binding else None)
-        return explanation(self.source.name, notes)
+        return explanation(self.name, notes)
 
     @deeper_stack()
     def instantiate(self, args: tuple[Any, ...], inputs: Inputs) -> _Instance:
@@ -214,7 +267,7 @@ class _Compiled:
             return {name: x.receive(value, name, inputs) for (name, x), value in zip(self.parameters.items(), args)}
 
         keeps_lines = any(observer.needs_lines for observer in self.observers)
-        translation = translate(self.source, receive, self.result, running.config, keeps_lines)
+        translation = self.definition.translate(receive, self.result, running.config, keeps_lines)
         (kernel, demands, frees), members = lowered(translation.kernel), finder.finish()
         if frees:
             running.made(Pools).may_have_garbage = True
@@ -222,7 +275,8 @@ class _Compiled:
         positions = {buffer: position for (position, _), buffer in inputs.buffers.items()}
         sources = [positions[x] if x in positions else running.memory_of(x) for x in kernel.buffers]
         memories = (inputs.memories[source] if isinstance(source, int) else source for source in sources)
-        code = self.code_for(replace(kernel, is_repeatable=any(memory.companions for memory in memories)), translation)
+        is_repeatable = kernel.is_repeatable or any(memory.companions for memory in memories)
+        code = self.code_for(replace(kernel, is_repeatable=is_repeatable), translation)
         for k in code.written:
             if sources.count(sources[k]) > 1:
                 cause = f"{kernel.buffers[k].name!r} is written, so it cannot also be passed with another element type"
