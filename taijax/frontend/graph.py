@@ -1,8 +1,8 @@
-"""`ti.graph`: Quadrants' ways to structure the parallel loops of one kernel."""
+"""Quadrants' ways to structure the parallel loops of one kernel. Programs find them in `ti.graph`."""
 
 from typing import Any
 
-from taijax.errors import TaichiTypeError, missing_names
+from taijax.errors import TaichiTypeError
 from taijax.frontend.arrays import ArrayParameter
 from taijax.frontend.builder import current
 
@@ -20,6 +20,3 @@ def do_while(condition: Any) -> Any:
     if not isinstance(condition, ArrayParameter) or condition.shape or condition.element_shape:
         raise TaichiTypeError(f"do_while takes an ndarray argument of shape (), not {condition!r}")
     return condition[None] != 0
-
-
-__getattr__ = missing_names("ti.graph", ["Arg", "ArgKind", "Graph", "GraphBuilder"])

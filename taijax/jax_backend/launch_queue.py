@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from taijax.jax_backend.executable import Executable
-from taijax.jax_backend.program import END, tag
+from taijax.jax_backend.program import END, Wiring, tag
 
 Member: TypeAlias = tuple[Executable, tuple[Any, ...]]
 """Launches that differ only in their scalar arguments: an executable and its storages."""
@@ -25,13 +25,18 @@ _LAUNCHES_PER_MEMBER, _LAUNCHES_PER_WEIGHT = 2000, 20
 _HIDES_A_DISPATCH = 1e-3  # seconds
 
 
+def wired(members: Sequence[Member]) -> tuple[tuple[Executable, ...], list[Any], Wiring]:
+    """Their executables, each of their storages once, and which of those each takes."""
+    storages = list(dict.fromkeys(storage for _, some in members for storage in some))
+    wiring = tuple(tuple(map(storages.index, some)) for _, some in members)
+    return tuple(executable for executable, _ in members), storages, wiring
+
+
 class Rolled:
     """A program of several members, with their storages, which it does not keep alive."""
 
     def __init__(self, members: Sequence[Member]) -> None:
-        executables = tuple(executable for executable, _ in members)
-        storages = list(dict.fromkeys(storage for _, some in members for storage in some))
-        wiring = tuple(tuple(map(storages.index, some)) for _, some in members)
+        executables, storages, wiring = wired(members)
         self.program, self._storages = (
             executables[0].backend.program(executables, wiring),
             [*map(weakref.ref, storages)],

@@ -24,7 +24,14 @@ from taijax.limits import deeper_stack
 Wiring: TypeAlias = tuple[tuple[int, ...], ...]
 """For each member of a program, which of the program's storages its buffers are."""
 
-_TABLE_WORDS = 4096
+_TABLE_WORDS, _LONG_TABLE_WORDS = 1 << 12, 1 << 16
+
+
+class LongWiring(tuple[tuple[int, ...], ...]):
+    """That of a program with room for a long table, which costs more to send to an accelerator."""
+
+    def __repr__(self) -> str:
+        return f"long {super().__repr__()}"  # It is part of a program's name on the disk.
 
 
 def tag(member: int) -> bytes:
@@ -73,7 +80,7 @@ class Program(ABC):
         self.layouts = [layouts[k] for k in range(len(layouts))]
         self.written = sorted({wires[k] for x, wires in zip(members, wiring) for k in x.written})
         widest = 1 + max(x.packer.size for x in members)
-        self.most_rows = max(1, _TABLE_WORDS // widest)
+        self.most_rows = max(1, (_LONG_TABLE_WORDS if isinstance(wiring, LongWiring) else _TABLE_WORDS) // widest)
         self.table_size = self.most_rows * widest + 1
 
     @abstractmethod
