@@ -15,7 +15,7 @@ from taijax.runtime import program
 
 _NAMES = ("taichi", "gstaichi", "quadrants")
 _PATCHER = "meshtaichi_patcher"
-_SUBMODULES = "ad algorithms experimental graph linalg math profiler sparse tools types ui".split()  # noqa: SIM905
+_SUBMODULES = "ad algorithms aot experimental graph linalg math profiler sparse tools types ui".split()  # noqa: SIM905
 
 EXCEPTIONS = {
     f"{prefix}{kind}Error": getattr(errors, f"Taichi{kind}Error")
