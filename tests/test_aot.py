@@ -1,8 +1,10 @@
 """A saved module runs as its source did, and its files are safe to write and to read."""
 
 import dataclasses
+import importlib
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 import types
@@ -268,10 +270,13 @@ def test_the_sample_of_format_1_still_runs(engine, capsys):
 def test_a_change_to_the_ir_must_be_made_known_to_the_stored_format():
     stored = {cls: set(members.split()) for cls, members in stored_ir.NODES.values()}
     stored[ir.Kernel] |= {"is_checked", "fresh", "spellings", "original", "annotated"}  # The runtime's own.
-    never_stored = {"Value", "Statement", "Instruction", "Line", "External"}
-    for name, cls in vars(ir).items():
-        if dataclasses.is_dataclass(cls) and name not in never_stored:
-            assert {member.name for member in dataclasses.fields(cls)} <= stored[cls], name
+    abstract, refused_modules = {"Value", "Statement", "Instruction", "Line"}, {"sparse", "external"}
+    for name in {found.name for found in pkgutil.iter_modules(ti.ir.__path__)} - refused_modules:
+        module = importlib.import_module(f"taijax.ir.{name}")
+        own = [x for x in vars(module).values() if dataclasses.is_dataclass(x) and x.__module__ == module.__name__]
+        for cls in own:
+            if cls.__name__ not in abstract and (module is ir or issubclass(cls, ir.Value | ir.Statement | ir.Root)):
+                assert {member.name for member in dataclasses.fields(cls)} <= stored.get(cls, set()), cls
     ops = """neg abs add sub mul floordiv mod min max lt le gt ge eq ne invert popcnt clz and or xor shl shr raw_div
     raw_mod floor ceil round exp log sin cos tan asin acos tanh sqrt div atan2 pow powi select cast bit_cast scale
     detach variation graft exchange"""

@@ -102,7 +102,8 @@ class _Writer:
                 return struct.pack(">d", part).hex()
             case int() | float() | str():
                 return part
-        raise TaichiCompilationError(f"{type(part).__name__} cannot be exported", getattr(part, "span", None))
+        name = f"{type(part).__module__.removeprefix('taijax.ir.')}.{type(part).__name__}"
+        raise TaichiCompilationError(f"a kernel that holds {name} cannot be exported", getattr(part, "span", None))
 
     def add(self, node: Any) -> int:
         name, members = _STORED[type(node)]
