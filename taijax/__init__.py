@@ -4,9 +4,10 @@
 
 from typing import Any as _Any
 
-from taijax import ad, experimental, lang, linalg, profiler, simt, sparse, tools, types
+from taijax import ad, aot, experimental, graph, lang, linalg, profiler, simt, sparse, tools, types
 from taijax.ad.custom import stop_grad
 from taijax.aliasing import alias
+from taijax.aot.capabilities import DeviceCapability
 from taijax.debugging.trace import trace
 from taijax.display import ui
 from taijax.display.gui import GUI, hex_to_rgb, rgb_to_hex
@@ -22,7 +23,6 @@ from taijax.errors import (
     UndefinedBehaviour,
 )
 from taijax.errors import missing_names as _missing_names
-from taijax.frontend import graph
 from taijax.frontend.arrays import BufferView
 from taijax.frontend.intrinsics import (
     abs,
@@ -127,7 +127,7 @@ TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LOG_LEVELS
 _missing = _missing_names(
     "ti",
     """
-    DeviceCapability Event GraphStatus Stream aot checkpoint clock_counter clock_freq_hz create_event
+    Event GraphStatus Stream checkpoint clock_counter clock_freq_hz create_event
     create_stream get_addr perf_dispatch python
     """.split(),  # noqa: SIM905
 )

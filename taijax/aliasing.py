@@ -14,7 +14,9 @@ from taijax.mesh import patcher
 
 _NAMES = ("taichi", "gstaichi", "quadrants")
 _PATCHER = "meshtaichi_patcher"
-_SUBMODULES = "ad algorithms experimental graph lang lang.simt linalg math profiler simt sparse tools types ui".split()  # noqa: SIM905
+_SUBMODULES = """
+    ad algorithms aot experimental graph lang lang.simt linalg math profiler simt sparse tools types ui
+""".split()  # noqa: SIM905
 
 
 def alias() -> None:
