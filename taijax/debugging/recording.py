@@ -15,9 +15,10 @@ from taijax.frontend.struct import Struct
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import walk
 from taijax.limits import MOST_TRACED
-from taijax.refinterp.interpreter import Components, Interpreter, Jump, Position
+from taijax.refinterp.interpreter import Interpreter
 from taijax.refinterp.mistakes import Undefined, written
 from taijax.refinterp.racing import Race
+from taijax.refinterp.values import Components, Jump, Position
 
 
 @dataclass

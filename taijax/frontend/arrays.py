@@ -17,13 +17,20 @@ from taijax.types.annotations import BufferViewType
 from taijax.types.scalar import i32
 
 
+class _ElementShape(tuple[int, ...]):
+    """Taichi's is a method, which gives a list."""
+
+    def __call__(self) -> list[int]:
+        return list(self)
+
+
 class ArrayParameter(Box):
     """An ndarray or another library's array."""
 
     _can_be_inner = True
 
     def __init__(self, buffer: ir.Buffer, clamps: bool, grad: ArrayParameter | None = None) -> None:
-        self.buffer, self.element_shape, self.dtype = buffer, buffer.type.shape, buffer.type.dtype
+        self.buffer, self.element_shape, self.dtype = buffer, _ElementShape(buffer.type.shape), buffer.type.dtype
         self.clamps, self._grad = clamps, grad
 
     @property

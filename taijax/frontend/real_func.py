@@ -22,7 +22,17 @@ from taijax.frontend.struct import convert
 from taijax.frontend.translation import as_result
 from taijax.frontend.variables import assign, copy_to_variables, read
 from taijax.ir import nodes as ir
-from taijax.types.annotations import BufferViewType, NdarrayType, RefType, Result, Template, result_type, spells
+from taijax.ir.analysis import cooperates, walk
+from taijax.types.annotations import (
+    AnyTextureType,
+    BufferViewType,
+    NdarrayType,
+    RefType,
+    Result,
+    Template,
+    result_type,
+    spells,
+)
 from taijax.types.compound import resolve
 
 
@@ -67,7 +77,8 @@ class RealFunc(Func):
         self.annotated("return", result_type)
 
     def is_compiled_in(self, name: str) -> bool:
-        return any(spells(self.annotations.get(name), k) for k in (Template, NdarrayType, BufferViewType, BufferView))
+        kinds = Template, NdarrayType, BufferViewType, BufferView, AnyTextureType
+        return any(spells(self.annotations.get(name), kind) for kind in kinds)
 
     def inline(self, builder: Builder, arguments: dict[str, Any]) -> Any:
         running = [activation for activation in builder.routines if activation.function is self]
@@ -99,6 +110,8 @@ class RealFunc(Func):
             translator.run()
         if kind is not None and not any(isinstance(node, ast.Return) for node in ast.walk(self.source.tree)):
             raise self.refusal("this function is annotated with a result, but returns none")
+        if cooperates(routine) and any(isinstance(s, ir.Recurse) for s in walk(routine.body)):
+            raise self.refusal("threads cannot work together through ti.simt in a function that recurses")
         builder.block.append(routine)
         return activation
 

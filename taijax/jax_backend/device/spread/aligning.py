@@ -13,11 +13,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import accesses, operands
+from taijax.ir.analysis import accesses, cooperates, operands
 from taijax.ir.editing import Rewriter, substituted
 from taijax.jax_backend.layout import Layout
-from taijax.jax_backend.schedule import Planner, Target
+from taijax.jax_backend.schedule import Planner, Shape, Target
+from taijax.jax_backend.tile import Tile
 from taijax.jax_backend.variance import Kind, Variance
+
+_UNALIGNED_LANES = 1 << 12
 
 
 class AlignedPlanner(Planner):
@@ -29,8 +32,13 @@ class AlignedPlanner(Planner):
         scale = -(-most_lanes // target.most_lanes)
         self._affordable_lanes = {loop: lanes * scale for loop, lanes in self._affordable_lanes.items()}
 
-    def trims(self, iterations: int) -> bool:
+    def trims(self, loop: ir.For, iterations: int) -> bool:
         return False
+
+    def tile(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> Tile:
+        if None in extents:  # Its tiles start anywhere, so they gather and scatter, and each device holds every lane.
+            self._affordable_lanes[loop] = min(self._affordable_lanes[loop], _UNALIGNED_LANES)
+        return super().tile(loop, extents, shapes)
 
 
 def aligned(kernel: ir.Kernel, layouts: Sequence[Layout]) -> ir.Kernel:
@@ -51,7 +59,7 @@ class _Aligner(Rewriter):
         self.layouts = layouts
 
     def statement(self, s: ir.Statement) -> None:
-        if not (isinstance(s, ir.For) and s.parallel and (widenings := self._widenings(s))):
+        if not (isinstance(s, ir.For) and s.parallel and not cooperates(s) and (widenings := self._widenings(s))):
             self.copy(s)
             return
         bounds, body = self.renamed(s.bounds), self.rewritten(s.body)
