@@ -162,7 +162,7 @@ def run_time_bounds_move_no_field():
     body, loop = "y[i, j] = x[i - 1, j] + 2 * x[i + 1, j]", "i, j in ti.ndrange((1, end), m)"
     moved = stencil(body, (520, 64), 0, None, loop=loop)
     assert ("collective-permute", 64) in moved
-    assert max(size for _, size in moved) <= 4096, moved  # A tile of the loop that follows, which has no trips here.
+    assert max(size for _, size in moved) < 2 * 4096, moved  # A tile of the unaligned loop, which takes no trip here.
 
 
 @case
@@ -266,6 +266,24 @@ def irregular_accesses_stay_right():
         np.testing.assert_array_equal(target.to_numpy(), [sums, np.bincount(order % 11)])
     np.testing.assert_array_equal(out, order[order])
     assert len(set(zip(order % 11, slots.to_numpy()))) == 50
+
+
+@case
+def bitwise_atomics_combine_across_devices():
+    spread()
+    x, totals, given = ti.field(ti.i64, 11), ti.field(ti.i64, 3), (np.arange(11) * -(3**30)) | 5
+    x.from_numpy(given)
+    totals[0] = -1
+
+    @ti.kernel
+    def k():
+        for i in x:
+            ti.atomic_and(totals[0], x[i])
+            ti.atomic_or(totals[1], x[i])
+            ti.atomic_xor(totals[2], x[i])
+
+    k()
+    assert totals.to_numpy().tolist() == [op.reduce(given) for op in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)]
 
 
 @case

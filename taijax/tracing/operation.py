@@ -143,7 +143,7 @@ class Operation:
         planner = backend.planner(kernel, layouts, target)
         planes = [list(map(layout.with_filler, some)) for layout, some in zip(layouts, planes)]
         outcome = trace_launch(kernel, planner, form.reports, backend.debug, layouts, planes, [], backend.vectoriser)
-        return [list(map(x.without_filler, some)) for x, some in zip(layouts, outcome.planes)], outcome.fault_word
+        return list(map(_without_filler, layouts, outcome.planes)), outcome.fault_word
 
     def _at_once(self, target: Target, axes: Sequence[tuple[int, list[ir.Buffer]]], planes: Any) -> tuple[Any, Array]:
         if not axes:
@@ -153,6 +153,13 @@ class Operation:
         run = functools.partial(self._at_once, target, inner)
         results, words = jax.vmap(run, (positions,), (positions, 0), axis_size=size)(planes)
         return results, words.min(initial=NO_FAULT)
+
+
+def _without_filler(layout: Layout, planes: list[Array]) -> list[Array]:
+    if layout.array_shape == layout.plane_shape:
+        return planes
+    # XLA's partitioner confuses an array with a slice that has the same blocks.
+    return list(map(layout.without_filler, jax.lax.optimization_barrier(planes)))
 
 
 def _traced(_: Form, operation: Operation, target: Target) -> Any:

@@ -38,6 +38,16 @@ def on_each(partition: Partition, function: Callable[..., Any], split: Sequence[
     return mapped(numbers, *split, *whole)
 
 
+def gathered(partition: Partition, array: Array, extent: int) -> Array:
+    """The first rows of a split array, on every device."""
+
+    def gather(block: Array) -> Array:
+        return resized(lax.all_gather(block, DEVICES, axis=partition.axis, tiled=True), partition.axis, extent)
+
+    spec = sharding(partition).spec
+    return jax.shard_map(gather, mesh=partition.mesh, in_specs=spec, out_specs=PartitionSpec(), check_vma=False)(array)
+
+
 def from_owners(shares: Array, axis: int) -> Array:
     """Along the axis, the one entry that may have any bit set. Adding integers keeps every float as it is."""
     if shares.dtype == bool:
@@ -48,8 +58,10 @@ def from_owners(shares: Array, axis: int) -> Array:
 
 def resized(array: Array, axis: int, extent: int) -> Array:
     """Cut short, or filled up with zeros."""
-    if extent <= array.shape[axis]:
-        return array if extent == array.shape[axis] else lax.slice_in_dim(array, 0, extent, axis=axis)
+    if extent == array.shape[axis]:
+        return array
+    if extent < array.shape[axis]:  # XLA's partitioner confuses an array with a slice that has the same blocks.
+        return lax.slice_in_dim(lax.optimization_barrier(array), 0, extent, axis=axis)
     return jnp.pad(array, [(0, (extent - size) * (k == axis)) for k, size in enumerate(array.shape)])
 
 

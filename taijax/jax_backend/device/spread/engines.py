@@ -19,6 +19,7 @@ from taijax.jax_backend.lane_ops import Array, identity
 from taijax.jax_backend.layout import Layout, Partition
 
 _ALONE = JaxEngine()
+_ON_ONE_BIT = {"and": "min", "or": "max", "xor": "add"}
 
 
 # JAX refuses ordered callbacks among several devices, as it cannot order one's against another's. Ours need not be.
@@ -49,6 +50,16 @@ class SpreadEngine(JaxEngine):
 
         on_every_device(self.mesh, speak, *arrays)
 
+    def reduce(self, op: str, array: Array, axes: tuple[int, ...]) -> Array:
+        """Devices cannot combine integers bitwise, so each bit is reduced by itself, with arithmetic."""
+        if op not in _ON_ONE_BIT:
+            return super().reduce(op, array, axes)
+        if array.dtype == bool:
+            return (super().reduce(_ON_ONE_BIT[op], array.astype(np.uint8), axes) & 1).astype(bool)
+        places = np.arange(8 * array.dtype.itemsize, dtype=array.dtype)
+        bits = self.reduce(op, (array[..., None] >> places & 1).astype(bool), axes)
+        return (bits.astype(array.dtype) << places).sum(-1, array.dtype)
+
     def exchange(self, plane: Array, update: Update) -> tuple[Array, Array]:
         """Lanes take turns in one order, which each device works out for itself."""
         address, enabled, value = map(self.everywhere, (update.address, update.enabled, update.value))
@@ -75,7 +86,7 @@ class SplitEngine(SpreadEngine):
 
     def gather(self, plane: Array, address: Array) -> Array:
         if address.size >= self.scalars:
-            whole = blocks.resized(self.everywhere(plane), self.partition.axis, self.extent)
+            whole = blocks.gathered(self.partition, plane, self.extent)
             return _ALONE.gather(whole.reshape(-1), address)
         return self.fetch(plane, address)
 
