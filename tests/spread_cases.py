@@ -397,7 +397,6 @@ def the_cpu_backend_takes_sharded_batches():
 
 @case
 def a_traced_function_prints_and_faults():
-    """It comes last, since JAX prints nothing more after an error in a function that prints."""
     spread()
     x, y = ti.field(float, 16), ti.field(float, 16)
 
@@ -421,6 +420,8 @@ def a_traced_function_prints_and_faults():
         assert printed.getvalue() == "1\n1\n"
         with pytest.raises(jax.errors.JaxRuntimeError, match="outside shape"):
             slope(start, 2).block_until_ready()
+        k(0)
+        assert printed.getvalue().endswith("\n0\n")
 
 
 def outcome(function):

@@ -173,5 +173,7 @@ def tracing(running: Program) -> Iterator[None]:
         raise TaichiRuntimeError(f"a ti.functional function cannot be called inside {outer.name}")
     running.backend.check()
     trace = outer if isinstance(outer, Trace) else Trace(running)
+    if trace.shared.backend.is_accelerator:
+        trace.shared.backend.await_callbacks()
     with running.watched_by(trace), trace.checked_scope():
         yield

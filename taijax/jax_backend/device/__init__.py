@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
+from jax._src.dispatch import runtime_tokens
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
@@ -47,6 +49,13 @@ class DeviceBackend(XlaBackend):
 
     def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:
         return DeviceProgram(members, wiring)
+
+    def await_callbacks(self) -> None:
+        """After a jitted function's callback has raised, JAX would fail every later one in its place."""
+        try:
+            jax.effects_barrier()
+        except jax.errors.JaxRuntimeError:  # It has been logged, and that function's outputs raise it.
+            runtime_tokens.clear()
 
     def sync(self) -> None:
         self.queue.flush()

@@ -91,6 +91,8 @@ class DeviceProgram(Program):
         return self._words
 
     def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
+        if self.members[0].talks:
+            self.backend.await_callbacks()
         compiled, inputs = self.compiled, [self._sent(table)]
         for k, storage in enumerate(storages):
             if k not in self._fresh:
