@@ -24,7 +24,9 @@ from taijax.jax_backend.layout import CACHE_LINE
 
 _MARK = "taijax_mark"
 _IN_PLACE = {"parameter", "get-tuple-element", "bitcast", "fusion", "call", "while", "dynamic-update-slice"}
-_QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}  # And as fast to run.
+_QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1}  # And as fast to run.
+if jax.__version_info__ < (0, 11):
+    _QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
 _compiling = threading.Lock()
 
 
@@ -93,7 +95,7 @@ class Client:
         self._client = make_client(asynchronous=False, num_devices=threads)
         self.device: Any = self._client.devices()[0]
         self._devices = _jax.DeviceList((self.device,))
-        self._sharding = jax.sharding.SingleDeviceSharding(self.device)
+        self._sharding = jax.sharding.make_single_device_sharding(self.device)
 
     def view(self, array: NDArray[Any]) -> Any:
         """Of a flat array that starts on a cache line."""

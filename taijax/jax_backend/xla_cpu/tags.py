@@ -27,7 +27,8 @@ def _lower(ctx: Any, *operands: Any, body: Any, tags: tuple[tuple[str, str], ...
     callee = func.FuncOp("native" if body else "fence", (inputs, outputs), visibility="private", ip=module.ip)
     module.symbol_table.insert(callee)
     with ir.InsertionPoint(callee.add_entry_block()):
-        results = mlir.lower_fun(core.jaxpr_as_fun(body))(ctx, *callee.arguments) if body else callee.arguments
+        inner = ctx.replace(const_lowering={})  # The caller's constants are not in scope.
+        results = mlir.lower_fun(core.jaxpr_as_fun(body))(inner, *callee.arguments) if body else callee.arguments
         func.ReturnOp(list(results))
     call = func.CallOp(callee, list(operands))
     call.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get({k: ir.StringAttr.get(v) for k, v in tags})
