@@ -67,7 +67,7 @@ def k(a: float, n: int):
         ("print('{:u}'.format(n))", ti.TaichiTypeError, "'{:u}'.format(n)", "cannot be formatted with 'u'"),
         ("print('{}'.format(a, n))", ti.TaichiSyntaxError, "'{}'.format(a, n)", "no gap for its argument 1"),
         ("ti.atomic_cas(x[0], 0, 1)", ti.TaichiTypeError, "ti.atomic_cas(x[0], 0, 1)", "takes integers"),
-        ("b = ti.simt.block.sync()", ti.NotBuiltError, "ti.simt", "ti.simt is not built yet"),
+        ("b = ti.create_stream()", ti.NotBuiltError, "ti.create_stream", "ti.create_stream is not built yet"),
     ],
 )
 def test_refused_program(body, error, culprit, cause):

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 from support import load
 
@@ -22,3 +23,10 @@ def test_the_tutorial_prints_and_draws_what_it_shows(tmp_path, monkeypatch, caps
 def test_the_sparse_example():
     (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "sparse.md").read_text(), re.S)
     assert load("ti.init(backend='numpy')\n" + code)["hot"][0].x == 60_000
+
+
+@pytest.mark.parametrize("page", ["threads", "external"])
+def test_an_example_that_asserts_its_own_result(page):
+    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.S)
+    assert "\nassert " in code
+    load("ti.init(backend='numpy')\n" + code)

@@ -6,6 +6,7 @@ import functools
 import math
 from typing import Any
 
+from taijax.errors import missing_names
 from taijax.frontend.expr import Expr, lower
 from taijax.frontend.intrinsics import clz
 from taijax.frontend.operand import apply, fold
@@ -94,4 +95,13 @@ inclusive_add, inclusive_mul, inclusive_min, inclusive_max, inclusive_and, inclu
 )
 exclusive_add, exclusive_mul, exclusive_min, exclusive_max, exclusive_and, exclusive_or, exclusive_xor = _family(
     _exclusive
+)
+
+
+__getattr__ = missing_names(
+    "ti.simt.subgroup",
+    """
+    ballot ballot_first_n ballot_full_subgroup bitonic_sort_kv lanemask_eq lanemask_ge lanemask_gt lanemask_le
+    lanemask_lt log2_group_size segmented_reduce_add segmented_reduce_max segmented_reduce_min
+    """.split(),  # noqa: SIM905
 )
