@@ -71,12 +71,12 @@ def make_plumbing(ti: Any, options: dict[str, Any]) -> dict[str, dict[str, objec
         names = "float32", "float64", "uint8", "uint16", "uint32", "uint64"
         return next(getattr(np, name) for name in names if getattr(ti, name) == dtype)
 
-    absent = dict.fromkeys(["has_pytorch", "has_paddle", "has_clangpp"], lambda: False)
+    absent = dict.fromkeys(["has_pytorch", "has_paddle"], lambda: False)
     return {
-        "impl": {"current_cfg": current_cfg},
+        "impl": {"current_cfg": current_cfg, "get_cuda_compute_capability": lambda: 90},
         "misc": {"get_host_arch_list": lambda: [ti.cpu]},
         "ops": {name: Placeholder(f"taichi.lang.ops.{name}") for name in ("abs", "logical_not")},
-        "util": {"to_numpy_type": to_numpy_type, **absent},
+        "util": {"to_numpy_type": to_numpy_type, "has_clangpp": lambda: True, **absent},
     }
 
 
