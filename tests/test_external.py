@@ -6,7 +6,7 @@ import subprocess
 import jax
 import numpy as np
 import pytest
-from support import start
+from support import start, trimming_every_loop
 
 import taijax as ti
 from taijax.lang.source_builder import SourceBuilder
@@ -51,7 +51,8 @@ def expected(given):
 def test_each_form_gives_what_c_does(form, code):
     x, given = ti.field(ti.f64, 5000), np.linspace(0, 9, 5000)
     x.from_numpy(given)
-    assert waves(code, x)() == 1
+    with trimming_every_loop():
+        assert waves(code, x)() == 1
     np.testing.assert_allclose(x.to_numpy(), expected(given), rtol=1e-15)
 
 

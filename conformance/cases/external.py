@@ -53,7 +53,7 @@ def case_source():
 
 
 def case_library():
-    """[external.library] From Taichi 1.7.4."""
+    """[external.library] From Taichi 1.7.4's code generator."""
     code, wholes, rests = library(), ti.field(ti.i64, 4), ti.field(ti.f32, 4)
 
     @ti.kernel
@@ -68,7 +68,7 @@ def case_library():
 
 
 def case_each_call_is_made_once():
-    """[external.once] From Taichi 1.7.4."""
+    """[external.once] From the rule."""
     code = library()
 
     @ti.kernel

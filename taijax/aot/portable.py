@@ -16,6 +16,7 @@ from taijax.aot.stored_ir import DTYPES
 from taijax.ir import nodes as ir
 from taijax.ir.analysis import effects
 from taijax.ir.editing import Rewriter
+from taijax.jax_backend.device import tpu
 from taijax.jax_backend.executable import slot, trace_launch
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.preparing import prepared
@@ -60,6 +61,8 @@ def _without_tracebacks() -> Iterator[None]:
 def portable(
     kernel: ir.Kernel, shapes: Sequence[tuple[int, ...]], debug: bool, platforms: Sequence[str] = ("cpu",)
 ) -> Portable:
+    if "tpu" in platforms:
+        tpu.require_runnable(kernel)
     layouts = [Layout.for_field(shape, buffer.type) for buffer, shape in zip(kernel.buffers, shapes)]
     silent, reports = prepared(_Silencer().kernel(kernel), layouts), Reports()
     writes = effects(kernel.body).writes

@@ -93,5 +93,8 @@ ATOMIC_OPS = {
 }
 """What an `Atomic` may do. An exchange just stores; the rest are associative and commutative. `-=` adds a negation."""
 
+ON_BITS = {"add": "xor", "mul": "and", "min": "and", "max": "or"}
+"""What those come to on a u1."""
+
 DIVISIONS = frozenset({"floordiv", "mod", "raw_div", "raw_mod"})
 """The ops for which an integer divisor of zero is undefined."""

@@ -62,33 +62,18 @@ class _Blocker(Rewriter):
     def key(self, op: str, x: ir.Value, y: ir.Value) -> tuple[str, int, int]:
         return op, self.numbering.of(x), self.numbering.of(y)
 
-    def folded(self, op: str, x: ir.Value, y: ir.Value | int) -> ir.Value:
-        """Only constant bounds let a loop be shared among threads without a guess."""
-        y = self.constant(y)
-        if not (isinstance(x, ir.Const) and isinstance(y, ir.Const)):
-            return self.apply(op, x, y)
-        a, b = int(x.value), int(y.value)
-        return self.constant(i32.wrap({"sub": a - b, "mul": a * b, "max": max(a, b)}[op]))
-
     def loop(self, s: ir.For) -> None:
-        size, bounds = s.block_dim, self.renamed(s.bounds)
-        extents = [self.folded("max", self.folded("sub", end, begin), 0) for begin, end in bounds]
-        total = functools.reduce(functools.partial(self.folded, "mul"), extents, self.constant(1))
-        is_even = isinstance(total, ir.Const) and total.value % size == 0
-        if isinstance(total, ir.Const):
-            blocks = self.constant(-(-int(total.value) // size))
-        else:
-            blocks = self.apply("add", self.apply("floordiv", self.apply("sub", total, 1), size), 1)
+        size, shares = s.block_dim, [x for x in s.body if isinstance(x, simt.Share)]
+        extents = [self.apply("max", self.apply("sub", end, begin), 0) for begin, end in self.renamed(s.bounds)]
+        total = functools.reduce(functools.partial(self.apply, "mul"), extents, self.constant(1))
+        blocks = self.apply("neg", self.apply("floordiv", self.apply("neg", total), size))
         block, thread = BlockIndex(i32, "block"), ir.Index(i32, "thread")
         box = (self.constant(0), blocks), (self.constant(0), self.constant(size))
-        shares = [x for x in s.body if isinstance(x, simt.Share)]
         with self.into(self.add(replace(s, indices=(block, thread), bounds=box, body=[], owned=())).body):
             self.statements(list(shares))
             first = self.apply("mul", block, size)
-            self.block_index, self.population = block, self.constant(size)
-            if not is_even:
-                self.population = self.apply("min", self.apply("sub", total, first), size)
-            with self.into(self.block) if is_even else self.when(self.apply("lt", thread, self.population)):
+            self.block_index, self.population = block, self.apply("min", self.apply("sub", total, first), size)
+            with self.when(self.apply("lt", thread, self.population)):
                 self.name_indices(s, self.apply("add", first, thread), extents)
                 self.name_parts(s, block, thread)
                 self.statements(s.body[len(shares) :])

@@ -49,7 +49,7 @@ def trace_launch(
 
 
 def slot(shape: tuple[int, ...], dtype: Any, device: Any = None) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(shape, dtype, sharding=device and jax.sharding.SingleDeviceSharding(device))
+    return jax.ShapeDtypeStruct(shape, dtype, sharding=device and jax.sharding.make_single_device_sharding(device))
 
 
 def slots(layout: Layout, device: Any = None) -> list[jax.ShapeDtypeStruct]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from taijax.ir import nodes as ir
+from taijax.ir.ops import ON_BITS
 from taijax.jax_backend.address import Address, Window
 from taijax.jax_backend.engine import Engine, Update, combine
 from taijax.jax_backend.lane_ops import Array, identity
@@ -20,7 +21,6 @@ Plane = tuple[ir.Root, int]
 
 _MOST_PENDING = 36  # The time to compile their loop grows faster than their number.
 _SPARES = 16  # So that lanes do not wait for one another.
-_ON_BITS = {"add": "xor", "mul": "and", "min": "and", "max": "or"}
 
 
 def candidates(component: Lanes, count: int) -> range:
@@ -148,7 +148,7 @@ class Memory:
         if mask.known == 0 or 0 in address.shape:
             return constant(0, dtype)
         if op and dtype is u1:
-            op = _ON_BITS.get(op, op)
+            op = ON_BITS.get(op, op)
         if address.lead and self.worker and not (tile.sizes and address.is_always_inside):
             self.keeps_to_its_own = False
         window, is_exact = address.window, self.worker is not None and address.margin > 0

@@ -109,9 +109,12 @@ class Program(ABC):
 
     @cached_property
     def compiled(self) -> Any:
+        return self.timed(self.compile)
+
+    def timed(self, build: Callable[[], Any]) -> Any:
         began = time.perf_counter()
         with jax.enable_x64(True), deeper_stack(), _collector_paused():
-            compiled = self.compile()
+            compiled = build()
         self.backend.compile_seconds += time.perf_counter() - began
         return compiled
 

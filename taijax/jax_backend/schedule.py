@@ -13,7 +13,7 @@ from taijax.ir import nodes as ir
 from taijax.ir import simt
 from taijax.ir.analysis import Effects, accesses, blocks, cooperates, effects, parallel_loops, used_values, walk
 from taijax.jax_backend.lanes import Lanes
-from taijax.jax_backend.layout import MOST_PLANES
+from taijax.jax_backend.layout import MOST_PLANES, WIDEST_MARGIN
 from taijax.jax_backend.routines import Stack
 from taijax.jax_backend.sharing.nodes import Shared
 from taijax.jax_backend.tile import Tile
@@ -63,7 +63,7 @@ XLA_CPU_IN_PLACE = Target(most_lanes=1 << 26, stages=True, has_threads=False, fe
 XLA_ACCELERATOR = Target(most_lanes=1 << 26, asks_host=True)
 
 _DIVERGENT_LANES, _STRAIGHT_LANES, _LIGHT_LANES = 64, 256, 512
-_CALLING_LANES = 1 << 12
+_CALLING_LANES = WIDEST_MARGIN  # A wider tile could not be written as a slice.
 _SHORTEST_ROW = 24
 _FEWEST_SHARED_LANES, _FEWEST_SHARED_TILES = 32, 8
 _LIGHT, _WORTH_UNROLLING = 60, 400  # weight
@@ -148,7 +148,8 @@ class Planner:
 
     def trims(self, loop: ir.For, iterations: int) -> bool:
         """Whether to look for idle edges. Cutting them from a small box saves less than it costs in whole rows."""
-        return iterations >= _WORTH_TRIMMING and not (self.target.is_eager or loop in self._cooperative)
+        has_no_idle_lanes = loop in self._cooperative or self.effects(loop).calls_out
+        return iterations >= _WORTH_TRIMMING and not (self.target.is_eager or has_no_idle_lanes)
 
     def tile(self, loop: ir.For, extents: Sequence[int | None], shapes: Mapping[ir.Root, Shape]) -> Tile:
         """`extents` are None where only the run knows them."""

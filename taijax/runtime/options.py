@@ -54,7 +54,7 @@ class Extension(Enum):
 
 
 def is_extension_supported(arch: Arch, ext: Extension) -> bool:
-    return ext not in (Extension.adstack, Extension.bls, Extension.extfunc)
+    return ext not in (Extension.adstack, Extension.bls)
 
 
 def _usable_cores() -> int:

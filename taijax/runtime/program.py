@@ -168,7 +168,7 @@ def _make_backend(config: Config) -> Backend:
         spread = import_with_jax("taijax.jax_backend.device.spread")
         backend = spread.SpreadBackend(devices, config.split_threshold, *options)
     else:
-        sharding = import_with_jax("jax.sharding").SingleDeviceSharding(devices[0])
+        sharding = import_with_jax("jax.sharding").make_single_device_sharding(devices[0])
         backend = import_with_jax("taijax.jax_backend.device").DeviceBackend(sharding, *options)
     return cast(Backend, backend)
 

@@ -12,12 +12,10 @@ from taijax.frontend.expr import Expr, lower
 from taijax.frontend.operand import apply
 from taijax.ir import nodes as ir
 from taijax.ir import simt
-from taijax.ir.ops import ATOMIC_OPS
+from taijax.ir.ops import ATOMIC_OPS, ON_BITS
 from taijax.ir.sparse import ActiveFor
 from taijax.limits import MOST_THREADS
 from taijax.types.scalar import i32, u1, u32
-
-_ON_BITS = {"add": "xor", "mul": "and", "min": "and", "max": "or"}
 
 
 def parallel_loop() -> ir.For | None:
@@ -94,7 +92,7 @@ def _combined(node: Any, op: str, value: Any, *scope: simt.Scope) -> Any:
     whole = Expr(lower(value))
     if not ATOMIC_OPS[op].admits(whole.dtype):
         raise TaichiTypeError(f"a bitwise {op} takes integers, not {whole.type}")
-    op = _ON_BITS.get(op, op) if whole.dtype is u1 else op
+    op = ON_BITS.get(op, op) if whole.dtype is u1 else op
     return (
         _each_component(whole, lambda x: current().emit(node, x.type, (x,), op, *scope)) if parallel_loop() else whole
     )

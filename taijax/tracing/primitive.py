@@ -16,6 +16,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
+from taijax.jax_backend.device import tpu
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.program import compiler_options
 from taijax.jax_backend.schedule import XLA_ACCELERATOR
@@ -73,6 +74,8 @@ def _types(*_: Any, operation: Operation, claim: object) -> tuple[list[Any], Any
 
 @_in_x64
 def _lower(on_cpu: bool, ctx: Any, *operands: Any, operation: Operation, claim: object) -> Any:
+    if "tpu" in (ctx.platforms or ctx.module_context.platforms):
+        tpu.require_runnable(operation.form.kernel)
     target = operation.form.backend.traced_target
     if not on_cpu or is_partitioned(ctx):  # Native calls cannot hold collectives.
         target = replace(XLA_ACCELERATOR, forced=target.forced)

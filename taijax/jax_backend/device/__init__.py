@@ -11,6 +11,7 @@ from jax._src.dispatch import runtime_tokens
 from numpy.typing import NDArray
 
 from taijax.ir import nodes as ir
+from taijax.jax_backend.device import tpu
 from taijax.jax_backend.device.program import DeviceProgram
 from taijax.jax_backend.device.storage import DeviceLoan, DeviceStorage
 from taijax.jax_backend.executable import Executable
@@ -29,10 +30,13 @@ class DeviceBackend(XlaBackend):
         super().__init__(replace(XLA_ACCELERATOR, forced=schedule), debug, fast_math)
         self.everywhere, self.traced_target = everywhere, self.target
         """The JAX sharding by which each of its devices has a copy."""
+        self.platform: str = next(iter(everywhere.device_set)).platform
         self.running: dict[Program, Array] = {}
         """An output of each program's latest launch."""
 
     def layout(self, plain: Layout, is_lent: bool = False) -> Layout:
+        if self.platform == "tpu":
+            tpu.require_storable(plain.element)
         return plain
 
     def storage(self, layout: Layout) -> Any:
@@ -45,6 +49,8 @@ class DeviceBackend(XlaBackend):
         return DeviceLoan(layout, self.everywhere)
 
     def plan(self, kernel: ir.Kernel, layouts: Sequence[Layout]) -> Plan:
+        if self.platform == "tpu":
+            tpu.require_runnable(kernel)
         return Plan(self.prepared(kernel, layouts))
 
     def new_program(self, members: Sequence[Executable], wiring: Wiring) -> Program:

@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 from jax import lax
+from numpy.typing import NDArray
 
 from taijax.ir.nodes import Scalar
+from taijax.jax_backend.device.rounds import Repeat, Rounds, folded, length_of
 from taijax.jax_backend.device.storage import placed
 from taijax.jax_backend.executable import Executable, slot, slots
+from taijax.jax_backend.jax_engine import JaxEngine
 from taijax.jax_backend.lane_ops import Array
 from taijax.jax_backend.packing import WORD
 from taijax.jax_backend.program import Program, State, Wiring, compiler_options
@@ -25,12 +28,29 @@ if TYPE_CHECKING:
     from taijax.jax_backend.device import DeviceBackend
 
 _REPEATS_WORTH_A_TRANSFER = 8
+_RUNS_WORTH_COMPILING, _MOST_RECOMPILATIONS, _MOST_COPIES = 3, 4, 3
+
+
+class _Sequence:
+    """Which member each row of a table is for."""
+
+    def __init__(self, words: NDArray[Any], widths: Sequence[int]) -> None:
+        starts, table = [0], words.tolist()
+        while tag := table[starts[-1]]:
+            starts.append(starts[-1] + widths[tag - 1])
+        self.starts = np.array(starts[:-1])
+        self.tags, self.runs = words[self.starts], 0
+        self.compiled: Any = None
+
+    def is_that_of(self, words: NDArray[Any]) -> bool:
+        return np.array_equal(words[self.starts], self.tags)
 
 
 class DeviceProgram(Program):
     """Its notes are the table, a fault word for each member, and the results.
 
-    A member by itself has no loop, since the host would have to test the condition.
+    The host would have to test a loop's condition at each row. So a member by itself has no loop, and a sequence of
+    members that keeps coming back is compiled again, with loops of known lengths.
     """
 
     backend: DeviceBackend
@@ -44,6 +64,9 @@ class DeviceProgram(Program):
         self._results: list[Array] = []
         self._last_table, self._repeats = b"", 0
         self._words: Array = None
+        self._sequences: dict[int, _Sequence] = {}
+        """The latest for each length of table."""
+        self._recompilations = 0
 
     def words(self, state: State) -> Array:
         return state.notes[0]
@@ -54,7 +77,21 @@ class DeviceProgram(Program):
         faults = [lax.min(word, outcome.fault_word) if k == member else word for k, word in enumerate(faults)]
         return state._replace(notes=(words, faults, outcome.results))
 
-    def compile(self) -> Any:
+    def take_rounds(self, rounds: Rounds, planes: Sequence[list[Array]], state: State) -> State:
+        for item in rounds:
+            if isinstance(item, Repeat):
+                state = JaxEngine().count(item.times, functools.partial(self.take_rounds, item.body, planes), state)
+            else:
+                state = self.take_row(item, planes, state)
+        return state
+
+    def compile(self, rounds: Rounds | None = None) -> Any:
+        jitted, arguments = self.jitted(rounds)
+        return jitted.lower(*arguments).compile(compiler_options(self.backend.fast_math))
+
+    def jitted(self, rounds: Rounds | None = None) -> tuple[Any, list[jax.ShapeDtypeStruct]]:
+        """With what it takes."""
+        rounds = (0,) if len(self.members) == 1 else rounds
         everywhere, shardings = self.backend.everywhere, list(map(self.backend.sharding, self.layouts))
         wanted = [slots(layout) * (k not in self._fresh) for k, layout in enumerate(self.layouts)]
         owners = [k for k, some in enumerate(wanted) for _ in some]
@@ -62,8 +99,12 @@ class DeviceProgram(Program):
         def program(words: Array, *flat: Array) -> list[Array]:  # Flat arguments dispatch fastest.
             planes = [[x for x, owner in zip(flat, owners) if owner == k] for k in range(len(wanted))]
             state = State(np.uint32(0), {k: planes[k] for k in self.written}, (words, list(flat[len(owners) :]), []))
-            take = functools.partial(self.take_rows, planes)
-            state = take(state) if self.most_rows == 1 else lax.while_loop(lambda x: self.next_tag(x) != 0, take, state)
+            if rounds:
+                state = self.take_rounds(rounds, planes, state)
+            else:
+                state = lax.while_loop(
+                    lambda x: self.next_tag(x) != 0, functools.partial(self.take_rows, planes), state
+                )
             return jax.tree.leaves((state.written, state.notes[1:]))
 
         program.__name__ = self.name
@@ -77,8 +118,23 @@ class DeviceProgram(Program):
             keep_unused=True,
         )
         table, fault = slot((self.table_size,), np.uint32), slot((), np.int32)
-        lowered = jitted.lower(table, *itertools.chain(*wanted), *[fault] * len(faults))
-        return lowered.compile(compiler_options(self.backend.fast_math))
+        return jitted, [table, *itertools.chain(*wanted), *[fault] * len(faults)]
+
+    def _compiled_for(self, table: bytes) -> Any:
+        if len(self.members) == 1:
+            return self.compiled
+        words, known = np.frombuffer(table, np.uint32), self._sequences.get(len(table))
+        if not (known and known.is_that_of(words)):
+            known = self._sequences[len(table)] = _Sequence(words, [1 + x.packer.size for x in self.members])
+        known.runs += 1
+        if known.runs == _RUNS_WORTH_COMPILING and self._recompilations < _MOST_RECOMPILATIONS:
+            rounds = folded((known.tags - 1).tolist())
+            if length_of(rounds) <= _MOST_COPIES * len(self.members):
+                known.compiled, self._recompilations = (
+                    self.timed(lambda: self.compile(rounds)),
+                    self._recompilations + 1,
+                )
+        return known.compiled or self.compiled
 
     def _sent(self, table: bytes) -> Array:
         """One that keeps coming back stays on the device."""
@@ -93,7 +149,7 @@ class DeviceProgram(Program):
     def run(self, table: bytes, storages: Sequence[Any], then: Callable[[], object]) -> None:
         if self.members[0].talks:
             self.backend.await_callbacks()
-        compiled, inputs = self.compiled, [self._sent(table)]
+        compiled, inputs = self._compiled_for(table), [self._sent(table)]
         for k, storage in enumerate(storages):
             if k not in self._fresh:
                 inputs += storage.planes()

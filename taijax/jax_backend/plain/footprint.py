@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from taijax.ir import nodes as ir
@@ -17,6 +18,7 @@ Terms: TypeAlias = frozenset[tuple[ir.Value, int]]
 """A sum of values, each times a factor."""
 
 _NO_TERMS: Terms = frozenset()
+_ON_CONSTANTS: dict[str, Callable[[int, int], int]] = {"floordiv": operator.floordiv, "min": min, "max": max}
 
 
 class Stretch(NamedTuple):
@@ -104,6 +106,10 @@ class Footprints:
                     return {"add": x.plus(y), "sub": x.plus(y.times(-1)), "neg": x.times(-1)}[value.op]
                 if not (x.terms and y.terms):
                     return x.times(y.low) if x.terms else y.times(x.low)
+            case ir.Apply(op="floordiv" | "min" | "max") if _is_index(value):
+                x, y = map(self.form, value.operands)
+                if not (x.terms or y.terms) and (y.low or value.op != "floordiv") and _is_exact(x, y):
+                    return _point(_ON_CONSTANTS[value.op](x.low, y.low))
         return _alone(value)
 
     def reach(self, value: ir.Value, scope: ir.Statement, fixed: Container[ir.Value] = ()) -> Stretch | None:
@@ -211,6 +217,11 @@ class Footprints:
             return True
         trips, remainder = divmod(first.low - second.low, moving[0][1])
         return not remainder and (trips != 0 if loop.parallel else trips > 0)
+
+
+def _is_exact(*constants: Stretch) -> bool:
+    """A sum is right only modulo 2 ** 32."""
+    return all(i32.lowest < x.low <= i32.highest for x in constants)
 
 
 def _is_index(value: ir.Value) -> bool:
