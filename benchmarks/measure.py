@@ -42,7 +42,7 @@ def start(module: str, arch: str, cache: str | None):
         return lambda name, _, n: getattr(ports, name)(*INPUTS[name](n)), lambda: None
     ti = importlib.import_module(module)
     caching = {"offline_cache": True, "offline_cache_file_path": cache} if cache else {"offline_cache": False}
-    ti.init(arch=getattr(ti, arch), **caching)
+    ti.init(arch=getattr(ti, arch), enable_fallback=False, **caching)
     return lambda _, build, n: build(ti, n), ti.sync
 
 

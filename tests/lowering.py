@@ -5,9 +5,11 @@
 `lowering:quick` has NumPy do the running. `lowering:compiling` also has XLA compile for an H100 that need not be there.
 """
 
+import contextlib
 import functools
 import re
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -17,6 +19,7 @@ from taijax.errors import TaichiTypeError
 from taijax.jax_backend.device import DeviceBackend, tpu
 from taijax.jax_backend.device.program import DeviceProgram
 from taijax.jax_backend.executable import Executable
+from taijax.jax_backend.jax_engine import JaxEngine
 from taijax.jax_backend.layout import Layout
 from taijax.jax_backend.numpy_backend import NumpyBackend
 
@@ -31,13 +34,20 @@ def platforms_of(program):
     return ["cuda", "tpu"]
 
 
+@contextlib.contextmanager
+def without_callbacks(program):
+    """JAX lowers a call to Python only for a device that is there."""
+    if not any((done := x.planner.effects(x.kernel.body)).talks or done.calls_out for x in program.members):
+        yield program
+        return
+    with mock.patch.multiple(JaxEngine, call_host=lambda *_: None, call=lambda *given: given[-1]):
+        yield DeviceProgram([Executable(x.backend, x.original, x.layouts) for x in program.members], program.wiring)
+
+
 def lower(program):
-    """`jax.export` takes no callback to Python, so a program that has one is only lowered."""
-    jitted, arguments = program.jitted()
-    platforms, done = platforms_of(program), [x.planner.effects(x.kernel.body) for x in program.members]
-    if any(x.talks or x.calls_out for x in done):
-        text = "".join(jitted.trace(*arguments).lower(lowering_platforms=[x]).as_text() for x in platforms)
-    else:
+    platforms = platforms_of(program)
+    with without_callbacks(program) as silent:
+        jitted, arguments = silent.jitted()
         text = jax.export.export(jitted, platforms=platforms)(*arguments).mlir_module()
     assert not re.search(r"xla_cpu|taijax_tagged|taijax_mark", text), "a tag of the CPU's reaches an accelerator"
     assert "dot_general" not in text, "an accelerator might compute this product with fewer bits"
@@ -98,6 +108,5 @@ class compiling(quick):
         self.accelerator, self.compiled = on_cpu(config, device=h100()), {}
 
     def examine(self, program):
-        done = program.members[0].planner.effects(program.members[0].kernel.body)
-        if not (done.talks or done.calls_out):
-            self.compiled[program] = program.compile()
+        with without_callbacks(program) as silent:
+            self.compiled[program] = silent.compile()

@@ -1,6 +1,7 @@
 """The spec, the cases and `taijax conform`."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -8,7 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 from planted_faults import FAULTS, planted
-from support import ENGINES
 
 import taijax as ti
 from taijax.cli import main
@@ -59,9 +59,13 @@ def test_cases_import_nothing_of_ours():
 
 
 @pytest.mark.parametrize("file", CASES, ids=lambda file: file.stem)
-@pytest.mark.parametrize("backend", ENGINES)
-def test_each_engine_passes_the_suite(backend, file):
-    """Ops on constants take `jax` minutes to compile, so `make conform` runs those."""
+@pytest.mark.parametrize("backend", ["ref", "lowering:quick", "jax"])
+def test_each_engine_passes_the_suite(backend, file, monkeypatch):
+    """The second is `numpy`, and lowers each launch for a GPU and a TPU.
+
+    Ops on constants take `jax` minutes to compile, so `make conform` runs those.
+    """
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     target, is_slow = Target.named(backend), (backend, file.stem) == ("jax", "operations")
     only = ["operations.*run-time]", "operations.promotion"] if is_slow else [f"{file.stem}.*"]
     results = conforming.conform(target, sys.executable, only=only)

@@ -13,7 +13,7 @@ from jax import lax
 
 from taijax.ir.external import Function
 from taijax.jax_backend import barrier, calling
-from taijax.jax_backend.engine import State, Update, combine
+from taijax.jax_backend.engine import Engine, State, Update, combine
 from taijax.jax_backend.jax_engine import JaxEngine
 from taijax.jax_backend.lane_ops import Array, identity, is_concrete
 from taijax.types.scalar import from_numpy
@@ -75,7 +75,7 @@ class CpuEngine(JaxEngine):
 
     def scatter(self, planes: dict[Any, Array], updates: Sequence[Update]) -> None:
         if not self.in_stage:
-            return super().scatter(planes, updates)
+            return Engine.scatter(self, planes, updates)
         turns = [self.turn(update) for update in updates]
         keys = list(dict.fromkeys(update.plane for update in updates))
 

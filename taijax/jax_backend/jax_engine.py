@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -54,6 +56,16 @@ class JaxEngine(Engine):
         if update.op in (None, "add") or (update.op in ("min", "max") and plane.dtype.kind != "f"):
             return getattr(target, update.op or "set")(update.value, mode="drop")
         return self.exchange(plane, update)[0]
+
+    def scatter(self, planes: dict[Any, Array], updates: Sequence[Update]) -> None:
+        """Each is a launch on an accelerator, so the atomics on a plane go as one."""
+        for key in dict.fromkeys(update.plane for update in updates):
+            for op, run in itertools.groupby((x for x in updates if x.plane == key), lambda update: update.op):
+                some = list(run)
+                if op and len(some) > 1:
+                    columns = zip(*((x.address, x.enabled, x.value) for x in some))
+                    some = [Update(key, op, *map(jnp.concatenate, columns))]
+                super().scatter(planes, some)
 
     def reduce(self, op: str, array: Array, axes: tuple[int, ...]) -> Array:
         if op in ("min", "max") and array.dtype.kind == "f":  # These ignore a NaN, which is their identity.

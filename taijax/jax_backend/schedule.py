@@ -69,7 +69,8 @@ _FEWEST_SHARED_LANES, _FEWEST_SHARED_TILES = 32, 8
 _LIGHT, _WORTH_UNROLLING = 60, 400  # weight
 _UNKNOWN_EXTENT_LANES = 1 << 12
 _LANES_THAT_HIDE_A_WAIT = 1 << 20
-_MOST_UNROLLED, _SHORTEST_STINT, _UNROLLED_WEIGHT, _WORTH_A_WAIT = 8, 4, 256, 400
+_STINTS, _MOST_UNROLLED = range(4, 9), 32  # trips
+_UNROLLED_WEIGHT, _WORTH_A_WAIT = 800, 400
 _MOST_WHOLE_RESULTS = 2
 _COSTLY_OPS = frozenset({"exp", "log", "sin", "cos", "tan", "asin", "acos", "atan2", "tanh", "pow"})
 _MOST_PRIVATE_SCALARS = 1 << 26  # Of all the lanes of a tile together.
@@ -130,18 +131,23 @@ class Planner:
         atomics = (s for s in accesses(block) if isinstance(s, ir.Atomic))
         return sum(s in self.used and isinstance(s.place.root, ir.Buffer) for s in atomics)
 
-    def stint(self, loop: ir.For | ir.While, trips: Lanes | None, is_counted: bool) -> Stint | None:
+    def stint(self, loop: ir.For | ir.While, tile: Tile, trips: Lanes | None, is_counted: bool) -> Stint | None:
         """`trips` bounds those of each lane. If the loop `is_counted`, all its lanes take just that many."""
         done = self.effects(loop)
         if not self.target.asks_host or done.talks or done.calls_out:
             return None
         is_innermost = not any(self.effects(block).loops for block in blocks(loop))
-        unrolled = max(1, min(_MOST_UNROLLED, _UNROLLED_WEIGHT // max(1, done.weight))) if is_innermost else 1
-        longest = max(unrolled, _SHORTEST_STINT)
-        if trips and ((is_counted and trips.known is not None) or (is_innermost and trips.high <= longest)):
-            return Stint(trips.high, unrolled, is_all=True)
-        # The inner loops of an idle trip would cost more than the wait.
-        return Stint(longest // unrolled * unrolled, unrolled) if is_innermost else None
+        # XLA fuses neither loops nor the stores of a single lane.
+        fuses = is_innermost and (tile.shape or not any(isinstance(root, ir.Buffer) for root in done.writes))
+        affordable = max(1, min(_MOST_UNROLLED, _UNROLLED_WEIGHT // max(1, done.weight))) if fuses else 1
+        if trips and is_counted and trips.known is not None:
+            return Stint(trips.known, affordable, is_all=True)
+        if not is_innermost:  # The inner loops of an idle trip would cost more than the wait.
+            return None
+        length = min(max(affordable, _STINTS.start), _STINTS[-1])
+        if trips and trips.high <= length:
+            return Stint(trips.high, affordable, is_all=True)
+        return Stint(length, length if affordable >= length else 1)
 
     def can_stage(self, done: Effects) -> bool:
         return self.target.stages and not (done.talks or done.calls_out)

@@ -36,6 +36,13 @@ _IN_STEP = "all the lanes of a tile take its trips together"
 _ONE_LANE = f"not vectorised: {SERIAL}"
 
 
+def _known_trips(bounds: Sequence[Sequence[Lanes]]) -> Lanes | None:
+    if any(bound.known is None for pair in bounds for bound in pair):
+        return None
+    trips = math.prod(max(0, end.low - begin.low) for begin, end in bounds)
+    return constant(trips) if trips <= i32.highest else None
+
+
 class Outcome(NamedTuple):
     planes: list[list[Array]]
     results: list[Array]
@@ -203,7 +210,7 @@ class Vectoriser(Machine):
     ) -> None:
         """Take trips while any lane is alive. After each, `advance` says which go on, and steps the counters.
 
-        `trips` is their number, if that is all that the first counter counts.
+        `trips` is their number, if that is known or is all that a lone counter counts.
         """
         diverges = bool(self.tile.shape and self.variance and self.variance.of(loop))
         self.planner.note(loop.span, _DIVERGENT if diverges else _IN_STEP if self.tile.shape else _ONE_LANE)
@@ -212,7 +219,7 @@ class Vectoriser(Machine):
             return
 
         is_counted = trips is not None and not (diverges or jumps_out(loop.body))
-        stint = self.planner.stint(loop, trips, is_counted)
+        stint = self.planner.stint(loop, self.tile, trips, is_counted)
 
         def trip(cursor: Carry) -> Carry:
             """In a stint no lane may be active at all."""
@@ -232,10 +239,10 @@ class Vectoriser(Machine):
             return stepped
 
         def run() -> None:
-            if trips and is_counted and not stint:
+            if trips and is_counted and not stint and len(counters) == 1:
                 count = select(entering, trips, constant(0)).data.view(np.uint32)
                 self.repeat(loop, counters, lambda c: c[0].view(np.uint32) < count, counted_trip)
-            elif trips and is_counted and trips.known is not None:
+            elif trips and is_counted and stint and trips.known is not None:
                 self.repeat(loop, counters, None, counted_trip, stint)
             else:
                 holds = None if stint and stint.is_all else lambda c: Lanes(c[0], u1).any().data
@@ -279,7 +286,7 @@ class Vectoriser(Machine):
         enters = TRUE
         for begin, end in bounds:
             enters &= begin < end
-        trips = bounds[0][1] - bounds[0][0] if len(bounds) == 1 else None
+        trips = bounds[0][1] - bounds[0][0] if len(bounds) == 1 else _known_trips(bounds)
         self.lockstep(loop, enters, [self.carried(constant(0), *wrapping) for _ in bounds], prepare, advance, trips)
 
     # Parallel loops

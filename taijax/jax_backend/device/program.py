@@ -109,6 +109,7 @@ class DeviceProgram(Program):
 
         program.__name__ = self.name
         donated = [position for position, k in enumerate(owners, 1) if k in self.written]
+        donated += range(1 + len(owners), 1 + len(owners) + len(self.members))  # Or XLA would copy each fault word.
         faults, results = [everywhere] * len(self.members), [everywhere] * len(self.members[0].kernel.results)
         jitted = jax.jit(
             program,
