@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint sweep interop screen conform peers fuzz planted bench bench-programs bench-interfaces bench-peers bench-gradients
+.PHONY: demo test lint sweep interop screen conform gpu gpu-compile peers fuzz planted bench bench-programs bench-interfaces bench-peers bench-gradients
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/material_points.py
@@ -28,7 +28,17 @@ screen: .venv/screen.installed
 	$(BIN)/python -m pytest -q tests/screen
 
 conform: .venv/dev.installed
-	for backend in ref numpy jax; do $(BIN)/taijax conform --backend $$backend || exit; done
+	for backend in ref numpy jax lowering:backend; do PYTHONPATH=tests $(BIN)/taijax conform --backend $$backend || exit; done
+
+# On an NVIDIA GPU: the card's name, the conformance suite, and each workload beside Taichi's CUDA backend.
+gpu: .venv/cuda.installed .venv/bench.installed
+	nvidia-smi --query-gpu=name,driver_version --format=csv
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/taijax conform --backend jax --arch cuda
+	$(BIN)/python benchmarks/compare.py --arch cuda --size large --size gpu --json .venv/gpu.json
+
+# With no GPU: XLA compiles each launch of the conformance suite for an H100.
+gpu-compile: .venv/cuda.installed
+	JAX_PLATFORMS=cpu PYTHONPATH=tests $(BIN)/taijax conform --backend lowering:compiling --timeout 200
 
 # The oracle on real Taichi and Quadrants: their scores, and `diff` on programs that they get right and wrong.
 peers: .venv/bench.installed .venv/dev.installed

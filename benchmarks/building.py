@@ -4,9 +4,11 @@ import numpy as np
 
 
 def registrar(table):
-    def workload(small, large):
+    def workload(small, large, gpu=None):
+        """`gpu` is a size that fills one, if any does."""
+
         def register(build):
-            table[build.__name__] = (build, {"small": small, "large": large})
+            table[build.__name__] = (build, {"small": small, "large": large, "gpu": gpu or large})
             return build
 
         return register

@@ -174,3 +174,23 @@ def inverse(ti, n):
         return a.inverse() @ ti.Vector([1.0, 2.0, 3.0])
 
     return on_matrices(ti, n, solution)
+
+
+@workload(small=61, large=701)
+def graph(ti, n):
+    """A hundred short launches on two ndarrays, recorded once."""
+    grid = ti.types.ndarray(ti.f32, 2)
+
+    @ti.kernel
+    def relax(source: grid, target: grid, rate: float):
+        for i, j in ti.ndrange((1, source.shape[0] - 1), (1, source.shape[1] - 1)):
+            target[i, j] = rate * (source[i - 1, j] + source[i + 1, j] + source[i, j - 1] + source[i, j + 1])
+
+    first, second = (ti.graph.Arg(ti.graph.ArgKind.NDARRAY, name, ti.f32, ndim=2) for name in "ab")
+    rate, builder = ti.graph.Arg(ti.graph.ArgKind.SCALAR, "rate", ti.f32), ti.graph.GraphBuilder()
+    for _ in range(50):
+        builder.dispatch(relax, first, second, rate)
+        builder.dispatch(relax, second, first, rate)
+    compiled, a, b = builder.compile(), ti.ndarray(ti.f32, (n, n)), ti.ndarray(ti.f32, (n, n))
+    a.from_numpy(uniform(n, n))
+    return lambda: compiled.run({"a": a, "b": b, "rate": 0.25}), a.to_numpy

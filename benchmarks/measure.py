@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from peers.inputs import INPUTS
 
-SIZES = ("small", "awkward", "large")
+SIZES = ("small", "awkward", "large", "gpu")
 CHECK_AFTER_STEPS = 2
 
 

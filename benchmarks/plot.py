@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 from measure import SIZES
 
-STYLES = dict(zip(SIZES, [("o", "#e69f00"), ("D", "#009e73"), ("s", "#0072b2")]))
+STYLES = dict(zip(SIZES, [("o", "#e69f00"), ("D", "#009e73"), ("s", "#0072b2"), ("^", "#cc79a7")]))
 
 
 def draw(rows: list[dict]) -> Figure:

@@ -12,7 +12,7 @@ WORKLOADS = {}
 workload = registrar(WORKLOADS)
 
 
-@workload(small=4096, large=4_000_000)
+@workload(small=4096, large=4_000_000, gpu=32_000_000)
 def integrate(ti, n):
     """Element-wise update of vector fields, with branches."""
     x = ti.Vector.field(3, ti.f32, n)
@@ -36,7 +36,7 @@ def integrate(ti, n):
     return step, x.to_numpy
 
 
-@workload(small=64, large=1024)
+@workload(small=64, large=1024, gpu=8192)
 def jacobi(ti, n):
     """Five-point stencil behind a boundary test, ping-ponged through template arguments."""
     a = ti.field(ti.f32, (n, n))
@@ -59,7 +59,7 @@ def jacobi(ti, n):
     return step, a.to_numpy
 
 
-@workload(small=64, large=1024)
+@workload(small=64, large=1024, gpu=4096)
 def advect(ti, n):
     """Semi-Lagrangian advection: clamped bilinear gathers at computed positions."""
     velocity = ti.Vector.field(2, ti.f32, (n, n))
@@ -93,7 +93,7 @@ def advect(ti, n):
     return step, a.to_numpy
 
 
-@workload(small=4096, large=8_000_000)
+@workload(small=4096, large=8_000_000, gpu=64_000_000)
 def reduce(ti, n):
     """Sum and maximum into 0-D fields."""
     x = ti.field(ti.f32, n)
@@ -118,7 +118,7 @@ def reduce(ti, n):
     return step, lambda: np.array([dot[None] / n, peak[None]])
 
 
-@workload(small=128, large=1024)
+@workload(small=128, large=1024, gpu=4096)
 def escape(ti, n):
     """Mandelbrot set: a while loop whose trip count differs a hundredfold between pixels."""
     counts = ti.field(ti.i32, (n, n))
@@ -137,7 +137,7 @@ def escape(ti, n):
     return lambda: paint(200), lambda: counts.to_numpy().mean(axis=0) / 200
 
 
-@workload(small=256, large=4096)
+@workload(small=256, large=4096, gpu=131_072)
 def nbody(ti, n):
     """All-pairs forces: a serial inner loop that accumulates into a local."""
     x = ti.Vector.field(3, ti.f32, n)
@@ -219,7 +219,7 @@ def material_points(ti, n):
     return substep, v
 
 
-@workload(small=2048, large=65536)
+@workload(small=2048, large=65536, gpu=1_048_576)
 def mpm(ti, n):
     substep, v = material_points(ti, n)
 
@@ -230,7 +230,7 @@ def mpm(ti, n):
     return step, v.to_numpy
 
 
-@workload(small=2048, large=100_000)
+@workload(small=2048, large=100_000, gpu=4_000_000)
 def neighbours(ti, n):
     """Cell lists: slots taken from an atomic counter, then loops with data-dependent bounds."""
     cells = int((n / 4) ** 0.5)
@@ -262,7 +262,7 @@ def neighbours(ti, n):
     return search, density.to_numpy
 
 
-@workload(small=64, large=512)
+@workload(small=64, large=512, gpu=4096)
 def raymarch(ti, n):
     """Sphere tracing: nested divergent loops with break, and transcendental functions."""
     image = ti.field(ti.f32, (n, n))
@@ -312,7 +312,7 @@ def serial(ti, n):
     return smooth, y.to_numpy
 
 
-@workload(small=1024, large=1_000_000)
+@workload(small=1024, large=1_000_000, gpu=16_000_000)
 def numpy_args(ti, n):
     """A kernel that updates the caller's NumPy array in place."""
     x, y = uniform(n), uniform(n, seed=1)
@@ -349,7 +349,7 @@ def host_access(ti, n):
     return step, m.to_numpy
 
 
-@workload(small=37, large=401)
+@workload(small=37, large=401, gpu=2003)
 def matmul(ti, n):
     """A matrix product: a uniform inner loop with one uniform and one affine read."""
     a, b, c = filled(ti, uniform(n, n)), filled(ti, uniform(n, n, seed=1)), ti.field(ti.f32, (n, n))
@@ -365,7 +365,7 @@ def matmul(ti, n):
     return kernel, c.to_numpy
 
 
-@workload(small=4099, large=3_000_017)
+@workload(small=4099, large=3_000_017, gpu=50_000_017)
 def histogram(ti, n):
     """Scatter-adds of one into few bins."""
     x, h = filled(ti, uniform(n)), ti.field(ti.i32, 256)
@@ -380,7 +380,7 @@ def histogram(ti, n):
     return kernel, h.to_numpy
 
 
-@workload(small=61, large=1009)
+@workload(small=61, large=1009, gpu=4093)
 def blur(ti, n):
     """A bilateral filter: an inner ndrange whose bounds differ between lanes."""
     a = ti.Vector.field(3, ti.f32, (n, n))
@@ -401,7 +401,7 @@ def blur(ti, n):
     return lambda: kernel(2), b.to_numpy
 
 
-@workload(small=4099, large=3_000_017)
+@workload(small=4099, large=3_000_017, gpu=50_000_017)
 def saxpy_n(ti, n):
     """An element-wise update over a range known only at run time."""
     x, y = filled(ti, uniform(n)), filled(ti, uniform(n, seed=1))
@@ -418,7 +418,7 @@ def saxpy_n(ti, n):
     return step, y.to_numpy
 
 
-@workload(small=17, large=127)
+@workload(small=17, large=127, gpu=401)
 def heat3d(ti, n):
     """A periodic stencil in three dimensions."""
     a, b = filled(ti, uniform(n, n, n)), ti.field(ti.f32, (n, n, n))
@@ -439,7 +439,7 @@ def heat3d(ti, n):
     return step, a.to_numpy
 
 
-@workload(small=67, large=1021)
+@workload(small=67, large=1021, gpu=8191)
 def redblack(ti, n):
     """An in-place smoother that reads its neighbours."""
     a = filled(ti, uniform(n, n))
@@ -457,7 +457,7 @@ def redblack(ti, n):
     return step, a.to_numpy
 
 
-@workload(small=4099, large=1_000_003)
+@workload(small=4099, large=1_000_003, gpu=16_000_057)
 def compact(ti, n):
     """Stream compaction through one atomic counter."""
     x, o, c = filled(ti, uniform(n)), ti.field(ti.f32, n), ti.field(ti.i32, ())
@@ -472,7 +472,7 @@ def compact(ti, n):
     return kernel, lambda: np.sort(o.to_numpy())
 
 
-@workload(small=100_003, large=2_000_003)
+@workload(small=100_003, large=2_000_003, gpu=200_000_033)
 def montecarlo(ti, n):
     """Random draws, and a sum into a shared local."""
     answer = [0]
@@ -492,7 +492,7 @@ def montecarlo(ti, n):
     return step, lambda: np.array(answer)
 
 
-@workload(small=1009, large=200_003)
+@workload(small=1009, large=200_003, gpu=4_000_037)
 def svd3(ti, n):
     """3x3 singular value decompositions."""
     a = ti.Matrix.field(3, 3, ti.f32, n)
@@ -508,7 +508,7 @@ def svd3(ti, n):
     return kernel, s.to_numpy
 
 
-@workload(small=2003, large=100_003)
+@workload(small=2003, large=100_003, gpu=2_000_003)
 def primes(ti, n):
     """Trial division: a few lanes in each tile run far longer than the rest."""
     answer = [0]
@@ -531,7 +531,7 @@ def primes(ti, n):
     return step, lambda: np.array(answer)
 
 
-@workload(small=61, large=1009)
+@workload(small=61, large=1009, gpu=4093)
 def gamma(ti, n):
     """`pow` and `atan2`, with a transposed store."""
     a, b = filled(ti, uniform(n, n)), ti.field(ti.f32, (n, n))
@@ -544,7 +544,7 @@ def gamma(ti, n):
     return kernel, b.to_numpy
 
 
-@workload(small=67, large=2003)
+@workload(small=67, large=2003, gpu=12_007)
 def rowsum(ti, n):
     """A reduction along one axis."""
     a, s = filled(ti, uniform(n, n)), ti.field(ti.f32, n)
@@ -578,7 +578,7 @@ def lcs(ti, n):
     return kernel, f.to_numpy
 
 
-@workload(small=61, large=1009)
+@workload(small=61, large=1009, gpu=4093)
 def fills(ti, n):
     """`fill`, `copy_from` and `to_numpy` around a kernel."""
     a = ti.Vector.field(3, ti.f32, (n, n))

@@ -263,6 +263,8 @@ def test_the_sample_of_format_1_still_runs(engine, capsys):
     source.from_numpy(np.array([[0] * 4, [255] * 4]))
     loaded.kernels["copy"](source, target)
     assert target.to_numpy().tolist() == [0, 1]
+    loaded.kernels["together"](threads := np.full(4, 10, np.int32))
+    assert threads.tolist() == [20, 11, 66, 39]
     with pytest.raises(ti.TaichiAssertionError, match="zero is refused"):
         tour(pair, 0)
 

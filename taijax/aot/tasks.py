@@ -30,8 +30,7 @@ def tasks(
         block = list(statements)
         if isinstance(loop, ir.For):
             ranges = tuple(metadata.Range(_known(begin), _known(end)) for begin, end in loop.bounds)
-            block_size = getattr(loop, "block_dim", None)
-            yield metadata.Task("range_for", ranges, block_size, used(block, False), used(block, True))
+            yield metadata.Task("range_for", ranges, loop.block_dim, used(block, False), used(block, True))
         elif any(map(_acts, walk(block))):
             yield metadata.Task("serial", (), None, used(block, False), used(block, True))
 

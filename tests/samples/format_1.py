@@ -50,12 +50,21 @@ def module():
         for i in target:
             target.store(i, source.fetch(i, 0))
 
+    @ti.kernel
+    def together(x: ti.types.ndarray(ti.i32, 1)):
+        ti.loop_config(block_dim=2)
+        for i in x:
+            pad = ti.simt.block.SharedArray(2, ti.i32)
+            pad[i % 2] = ti.simt.subgroup.inclusive_add(x[i]) + ti.simt.warp.shfl_xor_i32(3, i, 1)
+            ti.simt.block.sync()
+            x[i] = pad[1 - i % 2] * ti.simt.subgroup.reduce_max(i)
+
     builder = GraphBuilder()
     for _ in range(3):
         builder.dispatch(scale, Arg(ArgKind.NDARRAY, "x", ti.math.vec2, 1), Arg(ArgKind.SCALAR, "factor", ti.f32))
     made = ti.aot.Module(caps=[ti.DeviceCapability.spirv_version_1_3, ti.DeviceCapability.spirv_has_int64])
     made.add_field("counts", counts)
-    for kernel in tour, scale, draw, copy:
+    for kernel in tour, scale, draw, copy, together:
         made.add_kernel(kernel)
     made.add_graph("cube", builder.compile())
     return made
