@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import lax
+from jax._src.config import embedded_constants_max_bytes
 
 from taijax.ir.analysis import walk
 from taijax.ir.printer import show
@@ -148,4 +150,5 @@ class InPlaceProgram(Program):
             return self._function(*jax.tree.unflatten(tree, views))
 
         program.__name__ = self.name
-        return jax.jit(program, keep_unused=True).lower(*flat)
+        with embedded_constants_max_bytes(sys.maxsize):  # Or JAX may make arguments of them, which we would not pass.
+            return jax.jit(program, keep_unused=True).lower(*flat)
