@@ -60,9 +60,17 @@ def compile_file(file: Path, words: Sequence[str], called: str) -> None:
         raise TaichiCompilationError(f"{called} does not compile:\n{done.stderr.strip()}")
 
 
+_first_versions: dict[Path, int] = {}
+
+
 def load(file: Path, called: str) -> ctypes.CDLL:
+    """The system loads a path only once, so a library that has been rebuilt since is loaded from a copy."""
+    file, version = file.absolute(), file.stat().st_mtime_ns
     try:
-        return ctypes.CDLL(os.path.abspath(file))
+        if _first_versions.setdefault(file, version) == version:
+            return ctypes.CDLL(str(file))
+        with scratch_folder() as folder:
+            return ctypes.CDLL(shutil.copy(file, folder))
     except OSError as error:
         raise TaichiCompilationError(f"{called} cannot be loaded: {error}") from None
 

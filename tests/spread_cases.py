@@ -424,6 +424,48 @@ def a_traced_function_prints_and_faults():
         assert printed.getvalue().endswith("\n0\n")
 
 
+@case
+def each_lane_of_a_large_loop_calls_c_once():
+    spread()
+    code = ti.SourceBuilder.from_source("""
+        static int calls;
+        extern "C" void twice(int *x) { *x *= 2, __atomic_fetch_add(&calls, 1, __ATOMIC_SEQ_CST); }
+        extern "C" void count(int *x) { *x = calls; }
+    """)
+    x = ti.field(int, 200_003)
+
+    @ti.kernel
+    def k() -> int:
+        for i in x:
+            value = i
+            code.twice(value)
+            x[i] = value
+        calls = 0
+        code.count(calls)
+        return calls
+
+    assert k() == 200_003
+    assert (x.to_numpy() == 2 * np.arange(200_003)).all()
+
+
+@case
+def a_large_loop_prints():
+    spread()
+    x = ti.field(int, 200_003)
+
+    @ti.kernel
+    def k() -> int:
+        for i in x:
+            x[i] = i
+            if i % 100_000 == 2:
+                print(i, 0.5 * i)
+        return x[5]
+
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert k() == 5
+    assert printed.getvalue() == "2 1.000000\n100002 50001.000000\n200002 100001.000000\n"
+
+
 def outcome(function):
     try:
         function()

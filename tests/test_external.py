@@ -106,6 +106,21 @@ def test_a_compile_function_makes_the_library(tmp_path):
     assert run() == 7
 
 
+def test_a_library_that_is_rebuilt_is_loaded_anew(tmp_path):
+    start("ref")
+
+    @ti.kernel
+    def run(code: ti.template()) -> int:
+        found = 0
+        code.get(outputs=[found])
+        return found
+
+    for k in 1, 2:
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "lib.so"]
+        subprocess.run(command, input=f"void get(int *x) {{ *x = {k}; }}", text=True, check=True)
+        assert run(SourceBuilder.from_file(tmp_path / "lib.so")) == k
+
+
 def test_what_cannot_be_built_is_named(tmp_path, monkeypatch):
     with pytest.raises(ti.TaichiCompilationError, match=r"(?s)the source does not compile.*source.cpp:2.*nonsense"):
         SourceBuilder.from_source("\nvoid f() { nonsense; }")

@@ -1,7 +1,9 @@
 """`ti.simt` beyond its conformance cases: the examples, the checker's reports, and the other tools."""
 
+import io
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import jax
@@ -151,6 +153,42 @@ def test_a_trace_shows_each_thread_up_to_the_barrier(tmp_path):
     trace.save(tmp_path / "swap.html")
     events = re.findall(r"(?:writes|reads) pad\[\d\] = \d", str(trace))
     assert events == ["writes pad[0] = 5", "writes pad[1] = 6", "reads pad[1] = 6", "reads pad[0] = 5"]
+
+
+def test_a_shared_array_goes_with_random_numbers_and_sparse_fields(engine):
+    drawn, swapped = ti.field(ti.i32), ti.field(ti.i32, 8)
+    ti.root.pointer(ti.i, 4).dense(ti.i, 2).place(drawn)
+
+    @ti.kernel
+    def run():
+        for i in range(8):
+            pad = ti.simt.block.SharedArray(8, ti.i32)
+            pad[i] = drawn[i] = ti.random(int)
+            ti.simt.block.sync()
+            swapped[i] = pad[7 - i]
+
+    run()
+    assert swapped.to_numpy().tolist() == drawn.to_numpy()[::-1].tolist() and len(set(swapped.to_numpy())) == 8
+
+
+def test_the_debugger_sees_a_threads_numbers_and_its_blocks_array(command, script, monkeypatch):
+    source = """
+        ti.init(backend="numpy")
+        @ti.kernel
+        def run():
+            ti.loop_config(block_dim=2)
+            for i in range(4):
+                pad = ti.simt.block.SharedArray(2, ti.i32)
+                pad[i % 2] = 10 * i
+                ti.simt.block.sync()
+                if i == 3:
+                    breakpoint()
+        run()
+    """
+    typed = ["c", "p pad[0]", "p pad", "p ti.simt.block.thread_idx()", "p ti.simt.subgroup.reduce_add(i)", "c"]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(typed) + "\n"))
+    replies = [reply.strip() for reply in command("debug", script(source))[1].split("(taijax) ")]
+    assert replies[2:5] == ["20", "[20 30]", "1"] and "needs the other threads" in replies[5]
 
 
 def test_misuse_is_named():

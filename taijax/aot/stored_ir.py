@@ -55,7 +55,7 @@ NODES: dict[str, tuple[type, str]] = {
     "shared_array": (simt.SharedArray, "name type offset shape"),
     "share": (simt.Share, "array span"),
     "meet": (simt.Meet, "scope operands span"),
-    "fence": (simt.Fence, "scope span"),
+    "fence": (simt.Fence, "scope operands span"),
     "shuffle": (simt.Shuffle, "type operands span"),
     "reduce": (simt.Reduce, "type operands op scope span"),
     "scan": (simt.Scan, "type operands op span"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from taijax.frontend.statements import Translator
 from taijax.frontend.struct import Struct, type_of
 from taijax.frontend.text import Text
 from taijax.ir import nodes as ir
-from taijax.ir.analysis import effects
+from taijax.ir import simt
+from taijax.ir.analysis import cooperates, effects
 from taijax.jax_backend.sparse import lowered
 from taijax.refinterp.interpreter import Interpreter
 from taijax.refinterp.mistakes import written
@@ -40,6 +42,7 @@ class Snippet:
             raise TaichiError(f"SyntaxError: {error.msg}") from None
         self.builder = builder = Builder(frame.span, program.current().config)
         builder.follow, builder.outermost_block = frame.follow, []
+        builder.parallel_loop = loop = frame.parallel_loop and replace(frame.parallel_loop, body=[])
         translator = Translator(builder, source)
         translator.names.update(frame.names)
         self.value: Any = None
@@ -50,6 +53,8 @@ class Snippet:
                 translator.block(statements)
         if new := {target.id for s in statements for target in _assigned(s)} - frame.names.keys():
             raise TaichiError(f"there is no local {new.pop()!r} to assign to")
+        if any(map(cooperates, [*builder.body, *(loop.body if loop else ())])):
+            raise TaichiError("that needs the other threads, which are not here; step over it and print its result")
         shown = _buffers_of(self.value).values() if isinstance(self.value, Box) else ()
         self.kernel = lowered(ir.Kernel("", (), (*builder.buffers, *shown), builder.body, ())).kernel
 
@@ -66,6 +71,7 @@ class Snippet:
         arrays = [running.memory_of(x).contents() if x in others else launch.arrays[x] for x in kernel.buffers]
         reader = Interpreter(kernel, arrays)
         reader.values = launch.values
+        reader.arrays.update({x: array for x, array in launch.arrays.items() if isinstance(x, simt.SharedArray)})
         reader.launch(())
         return Result(self.value, reader)
 

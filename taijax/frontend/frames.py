@@ -8,6 +8,7 @@ from typing import Any
 
 from taijax.errors import Span
 from taijax.frontend.source import Source
+from taijax.ir.nodes import For
 
 
 class Frame:
@@ -18,8 +19,10 @@ class Frame:
         scopes: Sequence[Mapping[str, Any]],
         follow: Callable[..., Any],
         caller: Frame | None,
+        parallel_loop: For | None,
     ) -> None:
         self.source, self.span, self.scopes, self.follow, self.caller = source, span, scopes, follow, caller
+        self.parallel_loop = parallel_loop
         self.depth: int = caller.depth + 1 if caller else 0
         self._sizes = list(map(len, scopes))  # Scopes only grow, so they need not be copied.
 

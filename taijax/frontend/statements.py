@@ -55,7 +55,8 @@ class Translator(Evaluator):
     def mark(self) -> None:
         builder = self.builder
         if not self.source.is_library:
-            builder.frame = Frame(self.source, builder.span, self.names.maps, builder.follow, self.calling_frame)
+            where = self.source, builder.span, self.names.maps
+            builder.frame = Frame(*where, builder.follow, self.calling_frame, builder.parallel_loop)
             builder.mark()
 
     def nested(self, statements: list[ast.stmt], into: ir.Block) -> ir.Block:

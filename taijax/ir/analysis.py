@@ -52,7 +52,7 @@ def operands(statement: ir.Statement) -> tuple[ir.Value, ...]:
     match statement:
         case ir.Apply(operands=values) | ir.Compose(components=values) | Structural(index=values):
             return values
-        case simt.Collective() | simt.Meet() | external.Call() | external.Output():
+        case simt.Collective() | simt.Meet() | simt.Fence() | external.Call() | external.Output():
             return statement.operands
         case ir.Extract(tensor=tensor, component=component):
             return tensor, *component

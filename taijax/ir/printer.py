@@ -87,10 +87,8 @@ class _Printer:
                 yield f"recurse into {s.name}, at most {s.limit} deep"
             case simt.Share(array=array):
                 yield f"shared {self.name(array)}: {array.type} of shape {array.shape}"
-            case simt.Meet():
-                yield f"meet {s.scope} {self.names(s.operands)}".rstrip()
-            case simt.Fence():
-                yield f"fence {s.scope}"
+            case simt.Meet() | simt.Fence():
+                yield f"{type(s).__name__.lower()} {s.scope} {self.names(s.operands)}".rstrip()
             case ir.Fault():
                 yield f"{'read ' * s.is_read}fault {s.cause!r}"
             case ir.Print() | ir.Fail():

@@ -30,7 +30,7 @@ class Cooperation(ir.Statement):
 
 @dataclass(frozen=True, eq=False)
 class Share(Cooperation):
-    """Declares a shared array, at the start of the loop's body."""
+    """Declares a shared array. It stands directly in the loop's body."""
 
     array: SharedArray
 
@@ -49,6 +49,8 @@ class Fence(Cooperation):
     """What the threads here have done to memory comes before all that the others of the scope do next."""
 
     scope: Scope | Literal["grid"]
+    operands: tuple[ir.Value, ...]
+    """A warp's may have a mask, and is then only among the threads that give the same one."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,7 +76,7 @@ class _Blocker(Rewriter):
             with self.when(self.apply("lt", thread, self.population)):
                 self.name_indices(s, self.apply("add", first, thread), extents)
                 self.name_parts(s, block, thread)
-                self.statements(s.body[len(shares) :])
+                self.statements([x for x in s.body if x not in shares])
 
     def name_indices(self, s: ir.For, number: ir.Value, extents: list[ir.Value]) -> None:
         for index, (begin, _), extent in reversed(list(zip(s.indices, self.renamed(s.bounds), extents))):

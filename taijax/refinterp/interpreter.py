@@ -154,8 +154,8 @@ class Interpreter:
     def resume(self, thread: Thread) -> None:
         self.values = thread.values
 
-    def order_memory(self, scope: str, threads: list[Thread]) -> None:
-        """Threads that take turns need no fence."""
+    def order_memory(self, scope: str, threads: list[Thread], is_whole: bool) -> None:
+        """Among these threads, or else the whole scope. Threads that take turns need nothing done."""
 
     def recurse(self, routine: ir.Routine, limit: int) -> None:
         if self.depth == limit:

@@ -21,6 +21,8 @@ class Access(NamedTuple):
     new: Any
     locks: tuple[tuple[Hashable, Any], ...]
     """The scalars that its iteration has taken and not given back, each with the value that says it is free."""
+    known_to: frozenset[Hashable] = frozenset()
+    """The parties whose later accesses come after it."""
 
     @property
     def changes(self) -> bool:
@@ -28,6 +30,8 @@ class Access(NamedTuple):
 
     def conflicts_with(self, other: Access) -> bool:
         kinds = {type(self.statement), type(other.statement)}
+        if other.party in self.known_to:
+            return False
         if ir.Load in kinds and any(getattr(x.statement, "expected", None) for x in (self, other)):
             return False  # A compare-and-swap fails if what was read has changed since.
         if kinds == {ir.Store}:
@@ -39,7 +43,7 @@ class Access(NamedTuple):
     def stands_for(self, other: Access) -> bool:
         """What would conflict with the other one does with this one too, but for the values of stores."""
         is_alike = type(self.statement) is type(other.statement) and self.changes >= other.changes
-        return is_alike and all(lock in other.locks for lock in self.locks)
+        return is_alike and not self.known_to and all(lock in other.locks for lock in self.locks)
 
 
 class Races:
@@ -68,6 +72,12 @@ class Races:
         while self._touched:
             kept = self._kept[self._touched.pop()]
             kept[:] = [x for x in kept if x.party != self.party]
+
+    def order(self, parties: frozenset[Hashable]) -> None:
+        """What any of them has done or knows of comes before what each does next."""
+        for kept in self._kept.values():
+            is_seen = [x.party in parties or not x.known_to.isdisjoint(parties) for x in kept]
+            kept[:] = [x._replace(known_to=x.known_to | parties) if seen else x for x, seen in zip(kept, is_seen)]
 
     def is_shared(self, scalar: Hashable) -> bool:
         """Whether an earlier iteration has made an atomic change to it."""

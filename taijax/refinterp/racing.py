@@ -120,10 +120,10 @@ class RaceFinder(Interpreter):
         assert isinstance(self.races, ThreadRaces)
         self.races.resume(thread)
 
-    def order_memory(self, scope: str, threads: list[Thread]) -> None:
+    def order_memory(self, scope: str, threads: list[Thread], is_whole: bool) -> None:
         assert isinstance(self.races, ThreadRaces)
         loops, self.loops = self.loops, self.loops[:1]  # The inner ones have moved on since.
-        for scalar, (s, thread) in self.races.fence(scope, threads).items():
+        for scalar, (s, thread) in self.races.fence(scope, threads, is_whole).items():
             self.resume(thread)
             self.survive(Undefined("simt.unwritten", f"no thread has written {self.spelled(*scalar)} yet"), s)
         self.loops = loops

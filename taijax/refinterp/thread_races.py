@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Hashable
 from typing import Any
 
 from taijax.ir import nodes as ir
@@ -57,10 +57,13 @@ class ThreadRaces(Races):
             self._early_reads.pop(scalar, None)
         return race
 
-    def fence(self, scope: str, threads: Iterable[Thread]) -> dict[Any, tuple[ir.Access, Thread]]:
+    def fence(self, scope: str, threads: list[Thread], is_whole: bool) -> dict[Any, tuple[ir.Access, Thread]]:
         """Gives the reads of unwritten scalars with which no store can race any more."""
         for warp in {thread.warp for thread in threads}:
-            self._in_warp.pop(warp, None)
+            if is_whole:
+                self._in_warp.pop(warp, None)
+            else:
+                self._in_warp[warp].order(frozenset(thread.number for thread in threads))
         if scope == "warp":
             return {}
         if scope == "grid":

@@ -75,13 +75,14 @@ class Blocks:
             return thread
 
         arrays = [s.array for s in loop.body if isinstance(s, simt.Share)]
+        body = [s for s in loop.body if not isinstance(s, simt.Share)]
         for first in points:
             before = number_of(first, box) // loop.block_dim * loop.block_dim
             self.size = min(loop.block_dim, math.prod(map(len, box)) - before)
             for array in arrays:
                 it.arrays[array].fill(0)
             threads = map(started, itertools.chain([first], itertools.islice(points, self.size - 1)))
-            it.order_memory("block", list(self.block(loop.body[len(arrays) :], threads)))
+            it.order_memory("block", list(self.block(body, threads)), is_whole=True)
         it.values = outer
 
     def block(self, block: ir.Block, threads: Iterable[Thread]) -> Jumps:
@@ -118,8 +119,13 @@ class Blocks:
             case simt.Meet():
                 for group in _groups(threads, s.scope):
                     self.meet(s, group)
-            case simt.Fence():  # [simt.order]
-                self.interpreter.order_memory(s.scope, threads)
+            case simt.Fence(scope="warp"):  # [simt.order]
+                for warp in _groups(threads, "warp"):
+                    masks = {thread: tuple(thread.values[mask][0] for mask in s.operands) for thread in warp}
+                    for group in ([x for x in warp if masks[x] == mask] for mask in set(masks.values())):
+                        self.interpreter.order_memory("warp", group, len(group) == len(self.peers(group[0], "warp")))
+            case simt.Fence():
+                self.interpreter.order_memory(s.scope, threads, is_whole=True)
             case simt.Collective():
                 for group in _groups(threads, s.scope if isinstance(s, simt.Reduce) else "warp"):
                     for thread, result in zip(group, self.results(s, group)):
@@ -149,13 +155,16 @@ class Blocks:
             it.loops.pop()
         return returned
 
+    def peers(self, thread: Thread, scope: simt.Scope) -> range:
+        """The numbers of the threads that exist."""
+        return range(self.size)[thread.warp * simt.WARP :][: simt.WARP] if scope == "warp" else range(self.size)
+
     def meet(self, s: simt.Meet, group: list[Thread]) -> None:  # [simt.barrier] [simt.mask]
-        first, here = group[0].warp * simt.WARP if s.scope == "warp" else 0, {thread.number for thread in group}
-        scope = range(first, min(self.size, first + simt.WARP) if s.scope == "warp" else self.size)
-        absent = [number for number in scope if number not in here]
+        peers, here = self.peers(group[0], s.scope), {thread.number for thread in group}
+        absent = [number for number in peers if number not in here]
         for thread in self.in_turn(group if absent else ()):
             mask = thread.values[s.operands[0]][0] if s.operands else -1
-            if missing := [number for number in absent if mask >> number - first & 1]:
+            if missing := [number for number in absent if mask >> number - peers.start & 1]:
                 who = f"thread {missing[0]}" + f" and {len(missing) - 1} more" * (len(missing) > 1)
                 cause = f"thread {thread.number} of block {thread.block} waits here for {who}, in vain"
                 return self.interpreter.survive(Undefined("simt.mask" if s.operands else "simt.barrier", cause), s)

@@ -65,9 +65,9 @@ def meet(scope: simt.Scope, *mask: Any) -> None:
         current().emit(simt.Meet, scope, tuple(integer(x, u32).value for x in mask))
 
 
-def fence(scope: str) -> None:
+def fence(scope: str, *mask: Expr) -> None:
     if parallel_loop():
-        current().emit(simt.Fence, scope)
+        current().emit(simt.Fence, scope, tuple(x.value for x in mask))
 
 
 def _each_component(value: Any, emit: Callable[[ir.Value], ir.Value]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from taijax.errors import InvalidType, TaichiSyntaxError, missing_names
 from taijax.frontend.builder import current
 from taijax.frontend.expr import Expr, PlaceReference, element_index
+from taijax.frontend.iteration import Box
 from taijax.ir import nodes as ir
 from taijax.ir import simt
 from taijax.limits import MOST_AXES, MOST_SHARED_SCALARS
@@ -33,7 +34,7 @@ def sync() -> None:
 
 
 def mem_sync() -> None:
-    """The same for the threads that come here, who need not be all."""
+    """As on CUDA it orders the accesses of the block, and as on Vulkan not every thread need come here."""
     _threads.fence("block")
 
 
@@ -57,8 +58,10 @@ def sync_count_nonzero(predicate: Any) -> Any:
     return _vote("add", predicate)
 
 
-class SharedArray:
+class SharedArray(Box):
     """An array of which each block has one. It holds nothing until a thread writes to it."""
+
+    _can_be_inner = True
 
     def __init__(self, shape: Any, dtype: Any) -> None:
         builder, loop = current("ti.simt.block.SharedArray"), _threads.parallel_loop()
@@ -78,11 +81,17 @@ class SharedArray:
         self._array = simt.SharedArray(name, self.dtype, (0,) * len(self.shape), self.shape)
         loop.body.insert(0, simt.Share(self._array, span=builder.span))
 
+    def _box(self) -> list[tuple[Any, Any]]:
+        return [(0, extent) for extent in self.shape]
+
+    def _buffers(self) -> dict[str, ir.Buffer]:
+        return {"": self._array}
+
     def __getitem__(self, key: Any) -> PlaceReference:
         return PlaceReference(ir.Place(self._array, element_index(len(self.shape), key)))
 
     def __iter__(self) -> Any:
-        raise TaichiSyntaxError("a shared array is used through an index; loop over a range")
+        raise TaichiSyntaxError("a loop over a shared array cannot be unrolled; use ti.ndrange")
 
     def __repr__(self) -> str:
         return f"<shared array of {self.dtype}, shape {self.shape}>"

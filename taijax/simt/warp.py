@@ -22,8 +22,7 @@ def _met(mask: Any) -> Expr:
 
 def sync(mask: Any) -> None:
     """Wait for the lanes in the mask. Afterwards each sees what the others wrote before."""
-    _met(mask)
-    _threads.fence("warp")
+    _threads.fence("warp", _met(mask))
 
 
 def active_mask() -> Any:

@@ -43,6 +43,17 @@ def after_a_shuffle():
 
 
 @ti.kernel
+def half_warps():
+    for i in range(32):
+        pad = ti.simt.block.SharedArray((2, 32), ti.i32)
+        pad[0, i] = i
+        pad[1, i] = i  # BUG: race
+        ti.simt.warp.sync(ti.u32(0xFFFF) << (i & 16))
+        x[i] = pad[0, i ^ 8]
+        y[i] = pad[1, i ^ 16]  # BUG: race
+
+
+@ti.kernel
 def tree_sum():
     ti.loop_config(block_dim=64)
     for i in x:
@@ -57,5 +68,5 @@ def tree_sum():
             y[i // 64] = pad[0]
 
 
-for kernel in histogram, guarded, across_blocks, after_a_shuffle, tree_sum:
+for kernel in histogram, guarded, across_blocks, after_a_shuffle, half_warps, tree_sum:
     kernel()

@@ -108,7 +108,7 @@ class _Scalariser(Writer):
                     self.add(self.loop(s))
                 case ir.Print() | ir.Fail():
                     self.add(replace(s, message=replace(s.message, values=self.each(s.message.values))))
-                case simt.Meet():
+                case simt.Meet() | simt.Fence():
                     self.add(replace(s, operands=self.each(s.operands)))
                 case _:
                     self.add(replace(s))

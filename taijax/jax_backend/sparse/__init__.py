@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from taijax.ir import nodes as ir
-from taijax.ir import sparse
+from taijax.ir import simt, sparse
 from taijax.ir.analysis import accesses, mentioned, walk
 from taijax.ir.numbering import Numbering
 from taijax.ir.sparse import ActiveFor, Grid, Node, Structural
@@ -32,7 +32,7 @@ def lowered(kernel: ir.Kernel) -> Lowered:
         return Lowered(kernel, {})
     lowering = _Lowering(kernel)
     flat = lowering.kernel(kernel)
-    used = [x for s in walk(flat.body) for x in mentioned(s) if isinstance(x, ir.Buffer)]
+    used = [x for s in walk(flat.body) for x in mentioned(s) if _comes_with_a_launch(x)]
     states = [x for node in nodes for level in node.path() if level.state for x in level.state.buffers()]
     plain = [x for b in kernel.buffers for x in (b.array.buffers() if isinstance(b, sparse.Field) else [b])]
     buffers = tuple(dict.fromkeys([*plain, *used, *states]))
@@ -41,6 +41,10 @@ def lowered(kernel: ir.Kernel) -> Lowered:
     spellings = {x.array.buffer if isinstance(x, sparse.Field) else x: name for x, name in kernel.spellings.items()}
     flat = replace(flat, buffers=buffers, original=original, annotated=annotated, spellings=spellings)
     return Lowered(flat, dict(lowering.demands), any(map(_deactivates, statements)))
+
+
+def _comes_with_a_launch(name: object) -> TypeGuard[ir.Buffer]:
+    return isinstance(name, ir.Buffer) and not isinstance(name, simt.SharedArray)
 
 
 def _deactivates(s: ir.Statement) -> bool:

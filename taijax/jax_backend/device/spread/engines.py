@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,6 +13,8 @@ from jax import lax
 from jax._src.debugging import OrderedDebugEffect
 from jax._src.effects import shardable_ordered_effects
 
+from taijax.ir.external import Function
+from taijax.jax_backend.cpu_engine import CpuEngine
 from taijax.jax_backend.device.spread import blocks
 from taijax.jax_backend.engine import Engine, Update
 from taijax.jax_backend.jax_engine import JaxEngine
@@ -19,6 +22,7 @@ from taijax.jax_backend.lane_ops import Array, identity
 from taijax.jax_backend.layout import Layout, Partition
 
 _ALONE = JaxEngine()
+_PIECE = 1 << 16  # bytes
 _ON_ONE_BIT = {"and": "min", "or": "max", "xor": "add"}
 
 
@@ -31,24 +35,55 @@ def on_every_device(mesh: Any, action: Callable[..., None], *arrays: Array) -> N
     blocks.on_each(Partition(0, mesh), action, [], *arrays)
 
 
+def _in_pieces(listener: Callable[..., None], *arrays: Array) -> None:
+    """A callback's large arguments are copied by a thread of the devices' pool, and collectives may hold them all."""
+    joined, pieces = jnp.concatenate(arrays), list[Array]()
+    ends = np.cumsum([0, *(array.size for array in arrays)])
+
+    def deliver() -> None:
+        whole, pieces[:] = np.concatenate(pieces), []
+        listener(*(whole[start:end] for start, end in itertools.pairwise(ends)))
+
+    def send(_: None, piece: Array) -> tuple[None, None]:
+        _ALONE.call_host(lambda piece: pieces.append(np.array(piece)), piece)
+        return None, None
+
+    lax.scan(send, None, jnp.pad(joined, (0, -joined.size % _PIECE)).reshape(-1, _PIECE))
+    _ALONE.call_host(deliver)
+
+
 class SpreadEngine(JaxEngine):
     """For the planes of which each device has a copy."""
 
     def __init__(self, mesh: Any) -> None:
-        self.mesh = mesh
+        self.mesh, self.is_on_cpus = mesh, mesh.devices[0].platform == "cpu"
 
     def everywhere(self, array: Array) -> Array:
         return lax.with_sharding_constraint(array, blocks.replicated(self.mesh))
 
     def call_host(self, listener: Callable[..., None], *arrays: Array) -> None:
         """Once in each process."""
+        send = _in_pieces if self.is_on_cpus and sum(array.size for array in arrays) > _PIECE else _ALONE.call_host
         spokesmen = {device.process_index: k for k, device in enumerate(self.mesh.devices)}
 
         def speak(device: Array, *arrays: Array) -> None:
             is_spokesman = (device == np.array(list(spokesmen.values()), np.int32)).any()
-            lax.cond(is_spokesman, lambda: _ALONE.call_host(listener, *arrays), lambda: None)
+            lax.cond(is_spokesman, lambda: send(listener, *arrays), lambda: None)
 
         on_every_device(self.mesh, speak, *arrays)
+
+    def call(self, function: Function, mask: Array, columns: Sequence[Array]) -> Sequence[Array]:
+        """Each device makes the calls of some lanes. One that called back to Python for them all could hang a CPU's."""
+        rows, devices = Partition(0, self.mesh), self.mesh.size
+        alone = CpuEngine() if self.is_on_cpus else _ALONE
+
+        def own(_: Array, mask: Array, *columns: Array) -> Sequence[Array]:
+            return list(alone.call(function, mask, columns))
+
+        *lanes, word = columns
+        even = [blocks.resized(jnp.asarray(x), 0, rows.rows(mask.size) * devices) for x in (mask, *lanes)]
+        *left, words = blocks.on_each(rows, own, [*even, jnp.tile(word, devices)])
+        return [*(blocks.resized(x, 0, mask.size) for x in left), words.min(keepdims=True)]
 
     def reduce(self, op: str, array: Array, axes: tuple[int, ...]) -> Array:
         """Devices cannot combine integers bitwise, so each bit is reduced by itself, with arithmetic."""
