@@ -64,6 +64,20 @@ def test_a_loop_is_tested_once_for_several_trips_or_never(inner, tests, trips):
     assert (text.count("while["), re.findall(r"length=(\d+)", text)) == (tests, [str(trips)])
 
 
+def test_a_loop_over_all_integers_goes_on_until_it_breaks(form):
+    @ti.kernel
+    def trips() -> int:
+        count = 0
+        ti.loop_config(serialize=True)
+        for _ in range(-(2**31), 2**31 - 1):
+            count += 1
+            if count == 21:
+                break
+        return count
+
+    assert trips() == 21
+
+
 def test_a_range_that_only_the_run_knows_is_as_wide_as_its_field():
     assert "f32[5000] = add" in jaxpr_of("    for i in range(n):\n        x[i] += 1\n")
 

@@ -140,12 +140,13 @@ class Planner:
         # XLA fuses neither loops nor the stores of a single lane.
         fuses = is_innermost and (tile.shape or not any(isinstance(root, ir.Buffer) for root in done.writes))
         affordable = max(1, min(_MOST_UNROLLED, _UNROLLED_WEIGHT // max(1, done.weight))) if fuses else 1
-        if trips and is_counted and trips.known is not None:
-            return Stint(trips.known, affordable, is_all=True)
+        most = trips.high if trips and trips.high > 0 else math.inf  # Their number may have wrapped.
+        if trips and is_counted and trips.known == most:
+            return Stint(trips.high, affordable, is_all=True)
         if not is_innermost:  # The inner loops of an idle trip would cost more than the wait.
             return None
         length = min(max(affordable, _STINTS.start), _STINTS[-1])
-        if trips and trips.high <= length:
+        if trips and most <= length:
             return Stint(trips.high, affordable, is_all=True)
         return Stint(length, length if affordable >= length else 1)
 

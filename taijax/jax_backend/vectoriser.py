@@ -242,7 +242,7 @@ class Vectoriser(Machine):
             if trips and is_counted and not stint and len(counters) == 1:
                 count = select(entering, trips, constant(0)).data.view(np.uint32)
                 self.repeat(loop, counters, lambda c: c[0].view(np.uint32) < count, counted_trip)
-            elif trips and is_counted and stint and trips.known is not None:
+            elif trips and is_counted and stint and stint.trips == trips.known:
                 self.repeat(loop, counters, None, counted_trip, stint)
             else:
                 holds = None if stint and stint.is_all else lambda c: Lanes(c[0], u1).any().data

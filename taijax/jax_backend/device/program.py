@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 from jax import lax
-from numpy.typing import NDArray
 
 from taijax.ir.nodes import Scalar
-from taijax.jax_backend.device.rounds import Repeat, Rounds, folded, length_of
+from taijax.jax_backend.device.rounds import Habit, Repeat, Rounds, folded, length_of
 from taijax.jax_backend.device.storage import placed
 from taijax.jax_backend.executable import Executable, slot, slots
 from taijax.jax_backend.jax_engine import JaxEngine
@@ -29,21 +28,6 @@ if TYPE_CHECKING:
 
 _REPEATS_WORTH_A_TRANSFER = 8
 _RUNS_WORTH_COMPILING, _MOST_RECOMPILATIONS, _MOST_COPIES = 3, 4, 3
-
-
-class _Sequence:
-    """Which member each row of a table is for."""
-
-    def __init__(self, words: NDArray[Any], widths: Sequence[int]) -> None:
-        starts, table = [0], words.tolist()
-        while tag := table[starts[-1]]:
-            starts.append(starts[-1] + widths[tag - 1])
-        self.starts = np.array(starts[:-1])
-        self.tags, self.runs = words[self.starts], 0
-        self.compiled: Any = None
-
-    def is_that_of(self, words: NDArray[Any]) -> bool:
-        return np.array_equal(words[self.starts], self.tags)
 
 
 class DeviceProgram(Program):
@@ -64,7 +48,7 @@ class DeviceProgram(Program):
         self._results: list[Array] = []
         self._last_table, self._repeats = b"", 0
         self._words: Array = None
-        self._sequences: dict[int, _Sequence] = {}
+        self._habits: dict[int, Habit] = {}
         """The latest for each length of table."""
         self._recompilations = 0
 
@@ -102,9 +86,8 @@ class DeviceProgram(Program):
             if rounds:
                 state = self.take_rounds(rounds, planes, state)
             else:
-                state = lax.while_loop(
-                    lambda x: self.next_tag(x) != 0, functools.partial(self.take_rows, planes), state
-                )
+                take = functools.partial(self.take_rows, planes)
+                state = lax.while_loop(lambda x: self.next_tag(x) != 0, take, state)
             return jax.tree.leaves((state.written, state.notes[1:]))
 
         program.__name__ = self.name
@@ -124,17 +107,15 @@ class DeviceProgram(Program):
     def _compiled_for(self, table: bytes) -> Any:
         if len(self.members) == 1:
             return self.compiled
-        words, known = np.frombuffer(table, np.uint32), self._sequences.get(len(table))
-        if not (known and known.is_that_of(words)):
-            known = self._sequences[len(table)] = _Sequence(words, [1 + x.packer.size for x in self.members])
+        words, known = np.frombuffer(table, np.uint32), self._habits.get(len(table))
+        if not (known and known.is_kept_by(words)):
+            known = self._habits[len(table)] = Habit(words, [1 + x.packer.size for x in self.members])
         known.runs += 1
         if known.runs == _RUNS_WORTH_COMPILING and self._recompilations < _MOST_RECOMPILATIONS:
             rounds = folded((known.tags - 1).tolist())
             if length_of(rounds) <= _MOST_COPIES * len(self.members):
-                known.compiled, self._recompilations = (
-                    self.timed(lambda: self.compile(rounds)),
-                    self._recompilations + 1,
-                )
+                self._recompilations += 1
+                known.compiled = self.timed(lambda: self.compile(rounds))
         return known.compiled or self.compiled
 
     def _sent(self, table: bytes) -> Array:

@@ -4,9 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 _LONGEST_ROUND = 256
+
+
+class Habit:
+    """The tags of a table's rows, and how many tables in a row have had them."""
+
+    def __init__(self, words: NDArray[Any], widths: Sequence[int]) -> None:
+        starts, table = [0], words.tolist()
+        while tag := table[starts[-1]]:
+            starts.append(starts[-1] + widths[tag - 1])
+        self.starts = np.array(starts[:-1])
+        self.tags, self.runs = words[self.starts], 0
+        self.compiled: Any = None
+
+    def is_kept_by(self, words: NDArray[Any]) -> bool:
+        return np.array_equal(words[self.starts], self.tags)
 
 
 class Repeat(NamedTuple):
