@@ -78,9 +78,11 @@ def test_fields_are_donated():
         x[0] += 1
 
     bump()
+    ti.sync()  # The first launch may have been given NumPy's memory, which it cannot take.
     address = x.memory.storage.planes()[0].unsafe_buffer_pointer()
     assert x[0] == 1  # Reading must not pin the memory.
     bump()
+    ti.sync()
     assert x.memory.storage.planes()[0].unsafe_buffer_pointer() == address
 
 
