@@ -111,8 +111,8 @@ def _obstacles_to_vectorising(graph: Graph) -> set[Slot]:
         size = step.outputs[0].aval.size
         if size > 1:  # Scalar work, which LLVM would leave under the lanes' conditions.
             obstacles.update(slot for slot in step.inputs if not slot.aval.shape)
-        if step.name == "gather" and 1 < size <= _FITS_IN_CACHE:  # Addresses, which it would compute lane by lane.
-            obstacles.add(step.inputs[1].memory)
+        if step.name == "gather" and 1 < size <= _FITS_IN_CACHE:  # It would compute its operands lane by lane.
+            obstacles.update(slot.memory for slot in step.inputs)
         if step.name in ("reduce_min", "reduce_max") and step.inputs[0].aval.size <= _FITS_IN_CACHE:
             obstacles.add(step.inputs[0])  # LLVM would merge a select into the reduction, and not know it for one.
         if step.name == "dynamic_update_slice" and step.inputs[0] in filled:  # XLA would make a pad of this.
