@@ -190,7 +190,9 @@ def test_text_and_files(capsys, tmp_path):
         *["[0.3333,      0,      0]", "[     0,     -1,      0]"],
     ]
     matrix.mmwrite(tmp_path / "matrix.txt")
-    assert scipy.io.mmread(tmp_path / "matrix.txt", spmatrix=False).toarray().astype(np.float32).tolist() == dense(matrix)
+    assert scipy.io.mmread(tmp_path / "matrix.txt", spmatrix=False).toarray().astype(np.float32).tolist() == dense(
+        matrix
+    )
 
 
 # Matrices
