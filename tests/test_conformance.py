@@ -63,11 +63,12 @@ def test_cases_import_nothing_of_ours():
 def test_each_engine_passes_the_suite(backend, file, monkeypatch):
     """The second is `numpy`, and lowers each launch for a GPU and a TPU.
 
-    Ops on constants take `jax` minutes to compile, so `make conform` runs those.
+    All the ops take `jax` minutes to compile, so it has a few types of run-time operand, and `make conform` the rest.
     """
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     target, is_slow = Target.named(backend), (backend, file.stem) == ("jax", "operations")
-    only = ["operations.*run-time]", "operations.promotion"] if is_slow else [f"{file.stem}.*"]
+    some = [f"operations.*-{dtype}-run-time]" for dtype in ("i32", "u64", "f16", "f32")]
+    only = [*some, "operations.promotion"] if is_slow else [f"{file.stem}.*"]
     results = conforming.conform(target, sys.executable, only=only)
     assert {result.outcome for result in results} == {"passed"}, conforming.table(target, results)
 

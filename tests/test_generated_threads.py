@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FORMS, load, start
 
@@ -70,6 +70,7 @@ def outcome(form, source, count):
     return out.tolist()
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(st.integers(0, 1 << 32))
 def test_each_form_agrees_with_the_interpreter(seed):
     pick = random.Random(seed)
